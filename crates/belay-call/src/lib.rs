@@ -1,0 +1,1 @@
+//! Run a call so that it can be interrupted exactly.

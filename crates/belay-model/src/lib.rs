@@ -1,0 +1,1 @@
+//! Stream replies from language models.

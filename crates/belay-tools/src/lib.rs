@@ -1,0 +1,1 @@
+//! Files, search and a shell for belay pods.

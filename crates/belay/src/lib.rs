@@ -1,0 +1,1 @@
+//! Long-lived LLM agents that always stop and lose nothing.
