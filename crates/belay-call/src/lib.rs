@@ -35,7 +35,7 @@ pub use entry::enter;
 pub use group::{Group, GroupHandle};
 pub use handle::Handle;
 pub use keeper::{Child, Command, Exit, Keepers, Stdio};
-pub use panics::Panic;
+pub use panics::{Panic, catch_async};
 pub use report::{HookRun, Interrupted, Late, Outcome, Report};
 pub use task::{DEFAULT_GRACE, Label, Strategy, Task, Verdict};
 pub use window::Cause;

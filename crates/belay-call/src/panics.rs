@@ -60,9 +60,8 @@ fn silence_caught_panics() {
     });
 }
 
-pub(crate) async fn catch_async<T>(
-    future: impl Future<Output = crate::Result<T>>,
-) -> crate::Result<T> {
+/// Awaits `future` as a call is awaited: a panic comes back as a [`Panic`] error.
+pub async fn catch_async<T>(future: impl Future<Output = crate::Result<T>>) -> crate::Result<T> {
     let mut future = pin!(future);
     poll_fn(|task| {
         Panic::catch(|| future.as_mut().poll(task))

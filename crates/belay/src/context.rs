@@ -1,0 +1,88 @@
+//! What tools and hooks may use of their pod.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::{fmt, io};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::fold::entry::Entry;
+use crate::jobs::Jobs;
+use crate::ledger::Ledger;
+use crate::settings::Settings;
+use crate::util::lock;
+
+/// A pod from the inside. Holding one does not keep the pod running.
+#[derive(Clone)]
+pub struct PodContext {
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) jobs: Jobs,
+    output: Arc<OutputDir>,
+}
+
+enum OutputDir {
+    Kept(PathBuf),
+    Temporary(Mutex<Option<TempDir>>),
+}
+
+impl PodContext {
+    pub(crate) fn new(ledger: Arc<Ledger>, output_dir: Option<&Path>) -> Self {
+        let temporary = || OutputDir::Temporary(Mutex::default());
+        let output = Arc::new(output_dir.map_or_else(temporary, |dir| OutputDir::Kept(dir.into())));
+        Self { jobs: Jobs::new(ledger.clone()), ledger, output }
+    }
+
+    /// The pod's name.
+    pub fn name(&self) -> &str {
+        &self.ledger.pod
+    }
+
+    /// Its settings as they are now.
+    pub fn settings(&self) -> Settings {
+        self.ledger.read(|fold| fold.settings.clone())
+    }
+
+    /// Its background jobs.
+    pub fn jobs(&self) -> &Jobs {
+        &self.jobs
+    }
+
+    /// Warns the people who watch it, now or later.
+    pub fn alert(&self, text: impl Into<String>) {
+        self.ledger.feed.alert(text.into());
+    }
+
+    /// A private folder for output that is too long for the model: in the pod's runtime
+    /// directory, or else one that goes with the pod.
+    pub fn output_dir(&self) -> io::Result<PathBuf> {
+        match &*self.output {
+            OutputDir::Kept(dir) => std::fs::create_dir_all(dir).map(|()| dir.clone()),
+            OutputDir::Temporary(slot) => {
+                let mut slot = lock(slot);
+                let dir = slot.take().map_or_else(crate::runtime_dir::private_temp_dir, Ok)?;
+                Ok(slot.insert(dir).path().into())
+            }
+        }
+    }
+
+    /// What a tool last noted under `key`.
+    pub fn memo(&self, key: &str) -> Option<Value> {
+        self.ledger.read(|fold| fold.memos.get(key).cloned())
+    }
+
+    /// Notes a small value in the journal. It is durable no later than the call's result.
+    pub fn set_memo(&self, key: &str, value: Value) {
+        self.ledger.write(|pen| {
+            if pen.memos.get(key) != Some(&value) {
+                pen.append(Entry::Memo { key: key.into(), value });
+            }
+        });
+    }
+}
+
+impl fmt::Debug for PodContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PodContext").field(&self.name()).finish()
+    }
+}

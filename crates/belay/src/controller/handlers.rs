@@ -1,0 +1,205 @@
+//! What each method does. A handler never awaits, and never runs a turn.
+
+use belay_model::Model;
+use serde_json::{Map, Value};
+use tokio::sync::oneshot;
+
+use super::table::Signal;
+use super::{Ack, Envelope, Order, PodController};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Outcome, PodEvent, Reason, State};
+use crate::fold::entry::{Answer, Entry, Item, ItemKind};
+use crate::fold::inbox::check_room;
+use crate::jobs::Stopper;
+use crate::method::{Done, Method};
+use crate::name::check_name;
+use crate::pen::{NOT_STARTED, Pen};
+use crate::status::Ending;
+use crate::stored::notification;
+
+/// How many entries may wait for a journal that fails, before input is refused outright.
+const MAX_UNWRITTEN: usize = 1000;
+
+enum Handled {
+    Now(Ack),
+    /// A stop is answered when the turn has ended.
+    WhenSettled,
+}
+
+impl PodController {
+    pub(super) fn on_order(&mut self, envelope: Option<Envelope>) {
+        let Some(Envelope { order, reply }) = envelope else {
+            _ = self.signal_now(Signal::Shutdown);
+            return;
+        };
+        let ledger = self.shared.ledger().clone();
+        let handled = match order {
+            Order::Configure(patch, model) => self.configure(&patch, model),
+            Order::Method(Method::Configure(patch)) => self.configure(&patch, None),
+            Order::Method(Method::StopJob { id }) => {
+                self.shared.context.jobs.interrupt(id, Stopper::User).map(now)
+            }
+            Order::Prompt(item) => ledger.write(|pen| self.prompt(pen, item)),
+            Order::Mail(mail) => ledger.write(|pen| {
+                pen.take_mail(mail);
+                self.signal(pen, Signal::Inbox).map(now)
+            }),
+            Order::Method(method) => ledger.write(|pen| self.method(pen, method)),
+        };
+        match handled {
+            Ok(Handled::Now(ack)) => self.replies.push((reply, ack)),
+            Ok(Handled::WhenSettled) => {
+                self.settling.retain(|earlier| !earlier.is_closed());
+                self.settling.push(reply);
+            }
+            Err(error) => _ = reply.send(Err(error)),
+        }
+    }
+
+    fn method(&mut self, pen: &mut Pen, method: Method) -> Result<Handled> {
+        match method {
+            Method::Notify { text, key } => self.notify(pen, notification(text, key)?),
+            Method::PodEvent { child, event, key } => self.pod_event(pen, child, event, key),
+            Method::Compact {} => self.notify(pen, Item::new(ItemKind::Compact, String::new())),
+            Method::Resume {} => self.signal(pen, Signal::Resume).map(now),
+            Method::Pause { gentle } => self.stop(pen, Signal::Pause { gentle }),
+            Method::Cancel { turn: Some(turn), .. } if !is_current(pen, turn) => {
+                Err(Error::not_found(format!("turn {turn} is neither running nor paused")))
+            }
+            Method::Cancel { call: Some(call), .. } => self.cancel_call(pen, call),
+            Method::Cancel { .. } => self.stop(pen, Signal::Cancel),
+            Method::Shutdown {} => self.signal(pen, Signal::Shutdown).map(now),
+            Method::Withdraw { input } => self.withdraw(pen, input),
+            Method::Approve { id, always: false } => answer(pen, id, Answer::Once),
+            Method::Approve { id, always: true } => answer(pen, id, Answer::Always),
+            Method::Deny { id, reason } => answer(pen, id, Answer::Deny(reason)),
+            // These only keep their place in the order: the handle does the rest.
+            Method::Status {} | Method::Wait {} => Ok(now(())),
+            Method::Run(_)
+            | Method::Configure(_)
+            | Method::StopJob { .. }
+            | Method::Collect {}
+            | Method::Subscribe { .. } => Err(Error::invalid("that method needs a socket")),
+        }
+    }
+
+    /// Whether the inbox takes `item`, which it does not if it has seen its key.
+    fn admits(&self, pen: &Pen, item: &Item) -> Result<bool> {
+        if pen.inbox.has_seen(item.key.as_ref()) {
+            return Ok(false);
+        }
+        if pen.unwritten() > MAX_UNWRITTEN && self.shared.ledger().is_failing() {
+            let journal = self.shared.ledger().journal.name();
+            return Err(Error::storage(format!("{journal} cannot be written")));
+        }
+        check_room(item, pen.inbox.len(), pen.inbox.bytes()).map(|()| true)
+    }
+
+    fn prompt(&mut self, pen: &mut Pen, item: Item) -> Result<Handled> {
+        let (ItemKind::Prompt(mode), true) = (item.kind.clone(), self.admits(pen, &item)?) else {
+            return Ok(now(()));
+        };
+        let input = pen.inbox.next_id();
+        self.signal(pen, Signal::Run { input, mode })?;
+        pen.enqueue(item);
+        let (waiter, ending) = oneshot::channel();
+        self.prompts.push((input, waiter));
+        let done = Done { input: Some(input), ..Done::default() };
+        Ok(Handled::Now(Ack { done, ending: Some(ending), ..Ack::default() }))
+    }
+
+    fn notify(&mut self, pen: &mut Pen, item: Item) -> Result<Handled> {
+        let input = self.admits(pen, &item)?.then(|| pen.enqueue(item));
+        self.signal(pen, Signal::Inbox)?;
+        Ok(Handled::Now(Ack { done: Done { input, ..Done::default() }, ..Ack::default() }))
+    }
+
+    fn pod_event(
+        &mut self,
+        pen: &mut Pen,
+        child: String,
+        event: PodEvent,
+        key: Option<String>,
+    ) -> Result<Handled> {
+        check_name(&child)?;
+        let (text, held) = match &event {
+            PodEvent::TurnEnded { answer } => (format!("finished, and answered:\n{answer}"), false),
+            PodEvent::Errored { cause } => (format!("is paused: {cause}"), false),
+            PodEvent::ShutDown => ("was shut down.".into(), false),
+            PodEvent::ScopeSubDelegated { .. } => (String::new(), true),
+        };
+        let item = Item::notification(format!("pod {child}"), format!("The pod {child} {text}"));
+        let item = Item { key: key.clone(), ..item };
+        if !self.admits(pen, &item)? {
+            return Ok(now(()));
+        }
+        pen.append(Entry::Reported { child, event, key });
+        if held { Ok(now(())) } else { self.notify(pen, Item { key: None, ..item }) }
+    }
+
+    fn stop(&mut self, pen: &mut Pen, signal: Signal) -> Result<Handled> {
+        self.signal(pen, signal)?;
+        Ok(if self.phase.state() == State::Running { Handled::WhenSettled } else { now(()) })
+    }
+
+    /// With no intent on record a call cannot commit, and this lock keeps it from getting one.
+    fn cancel_call(&mut self, pen: &mut Pen, call: String) -> Result<Handled> {
+        let open = pen.history.open_call(&call);
+        match open.map(|open| open.intended) {
+            None => return Err(Error::not_found(format!("no call {call:?} is under way"))),
+            Some(true) => {}
+            Some(false) => pen.close_call(&call, Outcome::NotStarted, vec![NOT_STARTED.into()]),
+        }
+        self.brake.cancel_call(call);
+        Ok(now(()))
+    }
+
+    fn withdraw(&mut self, pen: &mut Pen, input: u64) -> Result<Handled> {
+        if pen.inbox.get(input).is_none() {
+            return Err(Error::not_found(format!("the inbox has no item {input}")));
+        }
+        let seq = pen.append(Entry::Withdrawn { input });
+        for (_, waiter) in self.prompts.extract_if(.., |(waiting, _)| *waiting == input) {
+            let (reason, cause) = (Reason::Cancelled, Some("it was withdrawn".into()));
+            let _ =
+                waiter.send((Ending { turn: pen.turn, reason, cause, answer: String::new() }, seq));
+        }
+        Ok(now(()))
+    }
+
+    fn configure(&mut self, patch: &Map<String, Value>, model: Option<Model>) -> Result<Handled> {
+        let ledger = self.shared.ledger();
+        let before = ledger.read(|fold| fold.settings.clone());
+        let settings = before.patched(patch)?;
+        let model = match (model, &self.configurer) {
+            (Some(model), _) => model,
+            (None, _) if settings.host == before.host => self.shared.model(),
+            (None, Some(configurer)) => belay_call::Panic::catch(|| configurer(&settings))
+                .unwrap_or_else(|panic| Err(panic.into()))
+                .map_err(|error| Error::invalid(format!("{error:#}")))?,
+            (None, None) => return Err(Error::invalid("this pod's host lets only limits be set")),
+        };
+        settings.check(&model)?;
+        ledger.write(|pen| {
+            self.shared.configure(model, &settings);
+            pen.append(Entry::Settings(Box::new(settings)));
+        });
+        Ok(now(()))
+    }
+}
+
+fn now<T>(_: T) -> Handled {
+    Handled::Now(Ack::default())
+}
+
+fn is_current(pen: &Pen, turn: u64) -> bool {
+    turn == pen.turn && (pen.status == State::Running || pen.history.owed)
+}
+
+fn answer(pen: &mut Pen, id: String, answer: Answer) -> Result<Handled> {
+    if !pen.history.open_questions().any(|question| question.id == id) {
+        return Err(Error::new(ErrorKind::NotFound, format!("no question {id:?} is open")));
+    }
+    pen.append(Entry::Answered { id, answer });
+    Ok(now(()))
+}

@@ -1,0 +1,174 @@
+//! How a pod is assembled, and taken apart.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use belay_model::{Model, ToolSpec};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::table::{Phase, Signal};
+use super::{Configurer, PodController};
+use crate::context::PodContext;
+use crate::error::{Error, Result};
+use crate::event::State;
+use crate::fold::entry::Entry;
+use crate::handle::PodHandle;
+use crate::hooks::Hooks;
+use crate::journal::Journal;
+use crate::ledger::Ledger;
+use crate::name::check_name;
+use crate::runtime_dir::RuntimeDir;
+use crate::settings::{Limits, Settings};
+use crate::shared::{Life, Shared};
+use crate::socket::Server;
+use crate::stored::{load, read_mail};
+use crate::tool::AnyTool;
+
+/// Handlers take microseconds, so this only smooths bursts.
+const ORDER_QUEUE: usize = 64;
+
+pub(crate) type ToolFactory = Box<dyn FnOnce(&PodContext) -> Vec<AnyTool> + Send>;
+
+/// All that a [`Builder`](crate::Builder) collects.
+pub(crate) struct Blueprint {
+    pub name: String,
+    pub model: Model,
+    pub journal: Arc<dyn Journal>,
+    pub system: String,
+    pub tools: Vec<ToolFactory>,
+    pub hooks: Hooks,
+    pub settings: Option<Settings>,
+    pub limits: Option<Limits>,
+    pub configurer: Option<Configurer>,
+    pub runtime_dir: Option<RuntimeDir>,
+    pub grace: Duration,
+    pub parallel_calls: usize,
+    pub wakes_by_itself: bool,
+}
+
+impl PodController {
+    pub async fn spawn(plan: Blueprint) -> Result<PodHandle> {
+        let context = initialise(&plan).await?;
+        let ledger = context.ledger.clone();
+        settle_settings(&ledger, &plan)?;
+        let tools = register_tools(plan.tools, &context)?;
+        record_prefix(&ledger, plan.system, &tools);
+        // Listen, then read the mail: a sender posts, then tries the socket. One of the two sees.
+        let listener = plan.runtime_dir.as_ref().map(RuntimeDir::listen).transpose()?;
+        let mail = read_mail(&*ledger.journal, &ledger.pod).await?;
+        ledger.write(|pen| pen.take_mail(mail));
+        let writer = AbortOnDropHandle::new(tokio::spawn(ledger.clone().write_behind()));
+        ledger.confirm(ledger.seq()).await?;
+
+        let shared =
+            Shared::new(context, plan.model, tools, plan.hooks, plan.grace, plan.parallel_calls);
+        let (sender, orders) = mpsc::channel(ORDER_QUEUE);
+        let handle = PodHandle::new(sender, Arc::new(shared));
+        let server = listener.map(|listener| Server::start(listener, handle.downgrade()));
+        let mut controller = Self::new(handle.shared.clone(), orders, plan.configurer);
+        if plan.wakes_by_itself {
+            controller.signal_now(Signal::Inbox)?;
+        }
+        tokio::spawn(async move {
+            controller.controller_loop().await;
+            controller.exit(writer, server, plan.runtime_dir).await;
+        });
+        Ok(handle)
+    }
+
+    fn new(
+        shared: Arc<Shared>,
+        orders: mpsc::Receiver<super::Envelope>,
+        configurer: Option<Configurer>,
+    ) -> Self {
+        let paused = shared.ledger().read(|fold| fold.status == State::Paused);
+        Self {
+            shared,
+            orders: Some(orders),
+            configurer,
+            phase: if paused { Phase::Paused } else { Phase::Idle },
+            needs_run: None,
+            brake: Arc::default(),
+            halt: None,
+            replies: Vec::new(),
+            settling: Vec::new(),
+            prompts: Vec::new(),
+        }
+    }
+
+    async fn exit(
+        self,
+        writer: AbortOnDropHandle<()>,
+        server: Option<Server>,
+        runtime_dir: Option<RuntimeDir>,
+    ) {
+        // Dropping the rest answers every order that is still queued: the pod has stopped.
+        let shared = { self }.shared;
+        shared.context.jobs.all_ended().await;
+        let recorded = shared.ledger().confirm(shared.ledger().seq()).await;
+        drop((writer, runtime_dir));
+        shared.life.send_replace(Life::Ended(recorded.clone()));
+        shared.ledger().close();
+        if let Some(server) = server {
+            server.drain().await;
+        }
+        shared.life.send_replace(Life::Gone(recorded));
+    }
+}
+
+/// Takes the pod over, folds its journal, and accounts for a host that died.
+async fn initialise(plan: &Blueprint) -> Result<PodContext> {
+    check_name(&plan.name)?;
+    let name: Arc<str> = plan.name.as_str().into();
+    // Before the claim, which creates the pod and unseats its owner.
+    settings_of(plan, Settings::default()).check(&plan.model)?;
+    let epoch = plan.journal.claim(&name).await?;
+    let fold = load(&plan.journal, &name).await?;
+    let ledger = Ledger::new(name, plan.journal.clone(), epoch, fold);
+    ledger.write(|pen| if pen.seq == 0 { pen.begin() } else { pen.recover() });
+    let output_dir = plan.runtime_dir.as_ref().map(RuntimeDir::output_dir);
+    Ok(PodContext::new(Arc::new(ledger), output_dir.as_deref()))
+}
+
+fn settings_of(plan: &Blueprint, stored: Settings) -> Settings {
+    let settings = plan.settings.clone().unwrap_or(stored);
+    Settings { limits: plan.limits.unwrap_or(settings.limits), ..settings }
+}
+
+fn settle_settings(ledger: &Ledger, plan: &Blueprint) -> Result<()> {
+    ledger.write(|pen| {
+        let settings = settings_of(plan, pen.settings.clone());
+        settings.check(&plan.model)?;
+        if settings != pen.settings {
+            pen.append(Entry::Settings(Box::new(settings)));
+        }
+        Ok(())
+    })
+}
+
+fn register_tools(factories: Vec<ToolFactory>, context: &PodContext) -> Result<Vec<AnyTool>> {
+    let tools: Vec<_> = factories.into_iter().flat_map(|factory| factory(context)).collect();
+    let mut names = HashSet::new();
+    for ToolSpec { name, parameters, .. } in tools.iter().map(AnyTool::spec) {
+        if !names.insert(name) {
+            return Err(Error::invalid(format!("two tools are named `{name}`")));
+        }
+        if parameters.get("type").is_none_or(|kind| kind != "object") {
+            return Err(Error::invalid(format!("the arguments of `{name}` must be a struct")));
+        }
+    }
+    Ok(tools)
+}
+
+/// A changed prompt or tool list starts a new prefix.
+fn record_prefix(ledger: &Ledger, system: String, tools: &[AnyTool]) {
+    let tools: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
+    ledger.write(|pen| {
+        let old = &pen.history.conversation;
+        if old.system() != system || old.tools() != tools || old.cache_key().is_none() {
+            pen.append(Entry::Prefix { system, tools });
+        }
+    });
+}

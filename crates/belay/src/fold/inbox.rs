@@ -1,0 +1,143 @@
+//! Input that was accepted and has not entered history. Waking is derived from it alone.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::entry::{Item, ItemKind, PREVIEW};
+use crate::error::{Error, ErrorKind, Result};
+use crate::method::Mode;
+use crate::status::InboxItem;
+use crate::util::clip;
+
+/// The most items that an inbox accepts.
+pub const MAX_INBOX_ITEMS: usize = 10_000;
+/// The most bytes that an inbox accepts.
+pub const MAX_INBOX_BYTES: usize = 64 << 20;
+/// The most bytes in one prompt or notification, its images in base64 included.
+pub const MAX_INPUT_BYTES: usize = 24 << 20;
+const MAX_KEY: usize = 1024;
+
+/// A turn that is to be launched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PendingRun {
+    Run { input: u64 },
+    InterruptAndRun { input: u64 },
+    RunForNotification,
+    Resume,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Inbox {
+    items: BTreeMap<u64, Item>,
+    last_id: u64,
+    bytes: usize,
+    keys: HashSet<String>,
+    pub mail_taken: u64,
+}
+
+/// Refuses an item that is too large, by itself or for an inbox that holds this much.
+pub(crate) fn check_room(item: &Item, items: usize, bytes: usize) -> Result<()> {
+    if item.size() > MAX_INPUT_BYTES {
+        return Err(Error::invalid(format!("the input is over {} MiB", MAX_INPUT_BYTES >> 20)));
+    }
+    if item.key.as_ref().is_some_and(|key| key.len() > MAX_KEY) {
+        return Err(Error::invalid(format!("the key is over {MAX_KEY} bytes")));
+    }
+    if items >= MAX_INBOX_ITEMS || bytes + item.size() > MAX_INBOX_BYTES {
+        let cap = format!("{MAX_INBOX_ITEMS} items or {} MiB", MAX_INBOX_BYTES >> 20);
+        let message = format!("the inbox is full ({cap}): resume the pod, or withdraw some");
+        return Err(Error::new(ErrorKind::Full, message));
+    }
+    Ok(())
+}
+
+impl Inbox {
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.last_id + 1
+    }
+
+    pub fn get(&self, id: u64) -> Option<&Item> {
+        self.items.get(&id)
+    }
+
+    pub fn has_seen(&self, key: Option<&String>) -> bool {
+        key.is_some_and(|key| self.keys.contains(key))
+    }
+
+    pub(super) fn note_key(&mut self, key: Option<String>) {
+        self.keys.extend(key);
+    }
+
+    pub(super) fn add(&mut self, id: u64, item: Item) {
+        self.last_id = id;
+        self.bytes += item.size();
+        self.note_key(item.key.clone());
+        self.items.insert(id, item);
+    }
+
+    pub(super) fn remove(&mut self, id: u64) -> Option<Item> {
+        self.items.remove(&id).inspect(|item| self.bytes -= item.size())
+    }
+
+    /// Its key is free again, since it never reached the model.
+    pub(super) fn withdraw(&mut self, id: u64) {
+        if let Some(key) = self.remove(id).and_then(|item| item.key) {
+            self.keys.remove(&key);
+        }
+    }
+
+    pub(super) fn give_turn_to(&mut self, id: u64) {
+        if let Some(Item { kind: ItemKind::Prompt(mode), .. }) = self.items.get_mut(&id) {
+            *mode = Mode::Steer;
+        }
+    }
+
+    pub(super) fn hold(&mut self) {
+        self.items.values_mut().for_each(|item| item.held = true);
+    }
+
+    /// The turn that the inbox calls for, if any.
+    pub fn wants(&self) -> Option<PendingRun> {
+        let (mut prompt, mut notification) = (None, None);
+        for (&input, item) in self.items.iter().filter(|(_, item)| !item.held) {
+            match item.kind {
+                ItemKind::Prompt(Mode::Interrupt) => {
+                    return Some(PendingRun::InterruptAndRun { input });
+                }
+                ItemKind::Notification { .. } => {
+                    notification = Some(PendingRun::RunForNotification)
+                }
+                _ => prompt = prompt.or(Some(PendingRun::Run { input })),
+            }
+        }
+        prompt.or(notification)
+    }
+
+    /// What joins the next request: all but the prompts that are still owed a turn of their own.
+    pub fn due(&self) -> Vec<(u64, Item)> {
+        let is_due = |item: &Item| item.held || item.kind != ItemKind::Prompt(Mode::Queue);
+        let due = self.items.iter().filter(|(_, item)| is_due(item));
+        due.map(|(&id, item)| (id, item.clone())).collect()
+    }
+
+    pub fn list(&self) -> Vec<InboxItem> {
+        let listed = |(&id, item): (&u64, &Item)| {
+            let kind = match item.kind {
+                ItemKind::Prompt(Mode::Queue) => "queue",
+                ItemKind::Prompt(Mode::Steer) => "steer",
+                ItemKind::Prompt(Mode::Interrupt) => "interrupt",
+                ItemKind::Notification { .. } => "notification",
+                ItemKind::Compact => "compact",
+            };
+            InboxItem { id, kind: kind.into(), text: clip(&item.text, PREVIEW), held: item.held }
+        };
+        self.items.iter().map(listed).collect()
+    }
+}

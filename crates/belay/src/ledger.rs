@@ -1,0 +1,182 @@
+//! A live pod's journal. Appending never waits: a task of its own writes behind, publishes what
+//! has become durable, and retries what could not be written.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::EventKind;
+use crate::feed::{Events, Feed};
+use crate::fold::Fold;
+use crate::journal::Journal;
+use crate::pen::Pen;
+use crate::util::lock;
+
+/// How long a method's reply waits for the journal.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default)]
+struct Progress {
+    durable: u64,
+    /// The last entry of the latest batch, and why that could not be written.
+    failed: Option<(u64, Error)>,
+    closed: bool,
+}
+
+pub(crate) struct Ledger {
+    pub pod: Arc<str>,
+    pub journal: Arc<dyn Journal>,
+    pub feed: Arc<Feed>,
+    /// Tells the controller to look at the inbox and at [`Self::take_failure`].
+    pub attention: Notify,
+    epoch: u64,
+    pen: Mutex<Pen>,
+    appended: Notify,
+    progress: watch::Sender<Progress>,
+    failure: Mutex<Option<Error>>,
+}
+
+impl Ledger {
+    pub fn new(pod: Arc<str>, journal: Arc<dyn Journal>, epoch: u64, fold: Fold) -> Self {
+        Self {
+            feed: Arc::new(Feed::new(pod.clone(), fold.seq)),
+            progress: watch::Sender::new(Progress { durable: fold.seq, ..Progress::default() }),
+            pen: Mutex::new(Pen::new(pod.clone(), fold)),
+            attention: Notify::new(),
+            appended: Notify::new(),
+            failure: Mutex::default(),
+            pod,
+            journal,
+            epoch,
+        }
+    }
+
+    pub fn read<R>(&self, read: impl FnOnce(&Fold) -> R) -> R {
+        read(&lock(&self.pen))
+    }
+
+    /// What `write` appends becomes durable together.
+    pub fn write<R>(&self, write: impl FnOnce(&mut Pen) -> R) -> R {
+        let mut pen = lock(&self.pen);
+        let before = pen.seq;
+        let result = write(&mut pen);
+        if pen.seq > before {
+            self.appended.notify_one();
+        }
+        result
+    }
+
+    pub fn seq(&self) -> u64 {
+        self.read(|fold| fold.seq)
+    }
+
+    pub fn events(&self, after: Option<u64>) -> Events {
+        Events::new(self.feed.clone(), self.journal.clone(), after)
+    }
+
+    /// Waits until `seq` is durable, however long that takes. For a turn, which the controller
+    /// stops if the journal fails. Cancel safe.
+    pub async fn durable(&self, seq: u64) {
+        let _ = self.progress.subscribe().wait_for(|progress| progress.durable >= seq).await;
+    }
+
+    /// As [`durable`](Self::durable), but gives up at a failure or after [`PATIENCE`].
+    pub async fn confirm(&self, seq: u64) -> Result<()> {
+        let mut progress = self.progress.subscribe();
+        let settled = progress.wait_for(|Progress { durable, failed, closed }| {
+            *durable >= seq || *closed || failed.as_ref().is_some_and(|(tried, _)| *tried >= seq)
+        });
+        match timeout(PATIENCE, settled).await {
+            Ok(Ok(progress)) if progress.durable >= seq => Ok(()),
+            Ok(Ok(ref progress)) if let Some((_, error)) = &progress.failed => Err(error.clone()),
+            _ => Err(Error::storage(format!(
+                "{} did not answer in time: this has taken effect, but may not be on record",
+                self.journal.name()
+            ))),
+        }
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.progress.borrow().failed.is_some()
+    }
+
+    /// Waits until `found` finds something, or the pod has stopped. Cancel safe.
+    pub async fn until<R>(&self, mut found: impl FnMut(&Fold) -> Option<R>) -> Result<R> {
+        let mut progress = self.progress.subscribe();
+        loop {
+            let closed = progress.borrow_and_update().closed;
+            if let Some(found) = self.read(&mut found) {
+                return Ok(found);
+            }
+            if closed || progress.changed().await.is_err() {
+                return Err(Error::stopped());
+            }
+        }
+    }
+
+    /// A failure to write that the controller has not acted on.
+    pub fn take_failure(&self) -> Option<Error> {
+        lock(&self.failure).take()
+    }
+
+    /// The writer's task.
+    pub async fn write_behind(self: Arc<Self>) {
+        loop {
+            match self.is_failing() {
+                true => _ = timeout(RETRY_AFTER, self.appended.notified()).await,
+                false => self.appended.notified().await,
+            }
+            self.flush().await;
+        }
+    }
+
+    async fn flush(&self) {
+        let (batch, events) = {
+            let mut pen = lock(&self.pen);
+            if pen.unwritten() == 0 {
+                return;
+            }
+            pen.take(self.epoch)
+        };
+        let batch = Arc::new(batch);
+        let through = batch.records.last().map_or(0, |record| record.seq);
+        let written = belay_call::catch_async(async {
+            Ok(self.journal.append(&self.pod, batch.clone()).await?)
+        });
+        match written.await.map_err(|error| error.downcast().unwrap_or_else(Error::storage)) {
+            Ok(()) => {
+                // It is no longer news, if the controller has not seen it yet.
+                self.take_failure();
+                self.feed.publish(through, events);
+                self.progress.send_modify(|now| (now.durable, now.failed) = (through, None));
+            }
+            Err(error) => {
+                lock(&self.pen).put_back(Arc::unwrap_or_clone(batch).records, events);
+                if !self.is_failing() {
+                    let then = if error.kind() == ErrorKind::Owned { "stops" } else { "pauses" };
+                    self.feed.alert(format!("{error}; the pod {then}"));
+                }
+                *lock(&self.failure) = Some(error.clone());
+                self.attention.notify_one();
+                self.progress.send_modify(|now| now.failed = Some((through, error)));
+            }
+        }
+    }
+
+    /// Ends all waits and streams. Clients still learn how calls and turns ended that could not
+    /// be recorded; those events have no `seq`.
+    pub fn close(&self) {
+        let (_, unrecorded) = lock(&self.pen).take(self.epoch);
+        for event in unrecorded {
+            if !matches!(event.kind, EventKind::Text { .. } | EventKind::Reasoning { .. }) {
+                self.feed.live(event.kind);
+            }
+        }
+        self.feed.close();
+        self.progress.send_modify(|now| now.closed = true);
+    }
+}

@@ -1,0 +1,62 @@
+//! Reads a pod's entries in order, and never fewer than were written.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::fold::entry::Entry;
+use crate::journal::{Journal, Record};
+
+pub(crate) struct Pages {
+    journal: Arc<dyn Journal>,
+    pub pod: Arc<str>,
+    after: u64,
+    through: u64,
+}
+
+impl Pages {
+    pub fn new(journal: Arc<dyn Journal>, pod: Arc<str>, after: u64, through: u64) -> Self {
+        Self { journal, pod, after, through }
+    }
+
+    /// The next records, or none at the end. Cancel safe.
+    pub async fn next(&mut self) -> Result<Vec<Record>> {
+        if self.after >= self.through {
+            return Ok(Vec::new());
+        }
+        let mut page = self.journal.read(&self.pod, self.after).await?;
+        page.truncate((self.through - self.after).try_into().unwrap_or(usize::MAX));
+        let in_order = page.iter().zip(self.after + 1..).take_while(|(r, seq)| r.seq == *seq);
+        let whole = in_order.count();
+        if whole == 0 || whole < page.len() {
+            return Err(self.damaged(self.after + whole as u64 + 1, "is missing"));
+        }
+        self.after += whole as u64;
+        Ok(page)
+    }
+
+    /// A reader of the same pod that has nothing to read: it only parses.
+    pub fn parser(&self) -> Self {
+        Self::new(self.journal.clone(), self.pod.clone(), 0, 0)
+    }
+
+    pub fn entry(&self, record: &Record) -> Result<Entry> {
+        serde_json::from_str(&record.body).map_err(|error| {
+            self.damaged(record.seq, &format!("cannot be read by this version ({error})"))
+        })
+    }
+
+    pub fn event(&self, record: &Record) -> Result<Option<Event>> {
+        Ok(event_of(&self.pod, record, &self.entry(record)?))
+    }
+
+    fn damaged(&self, seq: u64, fault: &str) -> Error {
+        let (journal, pod) = (self.journal.name(), &self.pod);
+        Error::storage(format!("{journal} is damaged: entry {seq} of the pod `{pod}` {fault}"))
+    }
+}
+
+pub(crate) fn event_of(pod: &Arc<str>, record: &Record, entry: &Entry) -> Option<Event> {
+    let (seq, time_ms) = (Some(record.seq), Some(record.time_ms));
+    Some(Event { kind: entry.event()?, pod: pod.clone(), seq, time_ms })
+}

@@ -1,0 +1,145 @@
+//! Writes entries: each is folded in at once, and kept until the journal has it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use belay_model::Part;
+
+use crate::event::{Event, Job, Outcome, Reason, State};
+use crate::fold::Fold;
+use crate::fold::entry::{Entry, Item};
+use crate::journal::{Batch, Record};
+use crate::pages::event_of;
+use crate::util::{now_ms, to_json};
+
+pub(crate) const NOT_STARTED: &str = "This call was cancelled before it started. Nothing was done.";
+const UNKNOWN: &str = "The host died while this call may have been running. It may have had some \
+                       or all of its effects: check before repeating it.";
+
+pub(crate) struct Pen {
+    pod: Arc<str>,
+    fold: Fold,
+    unwritten: Vec<Record>,
+    unpublished: Vec<Event>,
+}
+
+impl Deref for Pen {
+    type Target = Fold;
+
+    fn deref(&self) -> &Fold {
+        &self.fold
+    }
+}
+
+impl Pen {
+    pub fn new(pod: Arc<str>, fold: Fold) -> Self {
+        Self { pod, fold, unwritten: Vec::new(), unpublished: Vec::new() }
+    }
+
+    /// Returns the entry's sequence number.
+    pub fn append(&mut self, entry: Entry) -> u64 {
+        let record = Record { seq: self.seq + 1, time_ms: now_ms(), body: to_json(&entry) };
+        self.unpublished.extend(event_of(&self.pod, &record, &entry));
+        self.unwritten.push(record);
+        self.fold.apply(entry);
+        self.seq
+    }
+
+    pub fn unwritten(&self) -> usize {
+        self.unwritten.len()
+    }
+
+    /// Everything unwritten, and the events to publish once it is written.
+    pub fn take(&mut self, epoch: u64) -> (Batch, Vec<Event>) {
+        let (summary, mail_taken) = (to_json(&self.summary()), self.inbox.mail_taken);
+        let batch =
+            Batch { epoch, records: std::mem::take(&mut self.unwritten), summary, mail_taken };
+        (batch, std::mem::take(&mut self.unpublished))
+    }
+
+    /// Undoes [`take`](Self::take), for a batch that could not be written.
+    pub fn put_back(&mut self, records: Vec<Record>, events: Vec<Event>) {
+        self.unwritten.splice(..0, records);
+        self.unpublished.splice(..0, events);
+    }
+
+    pub fn begin(&mut self) {
+        self.append(Entry::Born { uid: format!("{:016x}", fastrand::u64(..)) });
+    }
+
+    pub fn enqueue(&mut self, item: Item) -> u64 {
+        let input = self.inbox.next_id();
+        self.append(Entry::Queued { input, item: Box::new(item) });
+        input
+    }
+
+    /// Moves letters into the inbox, each once. They were accepted, so no cap refuses them.
+    pub fn take_mail(&mut self, mail: Vec<(u64, Item)>) {
+        for (letter, item) in mail {
+            if letter > self.inbox.mail_taken {
+                if !self.inbox.has_seen(item.key.as_ref()) {
+                    self.enqueue(item);
+                }
+                self.append(Entry::MailTaken { letter });
+            }
+        }
+    }
+
+    pub fn set_status(&mut self, status: State, reason: Option<Reason>, cause: Option<String>) {
+        if status != self.status {
+            self.append(Entry::Status { status, reason, cause });
+        }
+    }
+
+    /// Records a call's result, unless it has one: that is what makes it exactly one.
+    pub fn close_call(&mut self, id: &str, outcome: Outcome, content: Vec<Part>) {
+        if self.history.open_call(id).is_some() {
+            self.append(Entry::Result { call: id.into(), outcome, content });
+        }
+    }
+
+    fn close_calls(&mut self, intended: bool, outcome: Outcome, text: &str) {
+        let open = self.history.open_calls().filter(|open| open.intended || !intended);
+        for id in Vec::from_iter(open.map(|open| open.call.id.clone())) {
+            self.close_call(&id, outcome, vec![text.into()]);
+        }
+    }
+
+    /// Closes the calls that may have started, when nobody is left to say how they ended.
+    pub fn lose_calls(&mut self) {
+        self.close_calls(true, Outcome::Unknown, UNKNOWN);
+    }
+
+    /// Closes the unfinished turn, if there is one. None of its calls may be running.
+    pub fn give_up(&mut self) {
+        self.close_calls(false, Outcome::NotStarted, NOT_STARTED);
+        if self.history.owed {
+            self.append(Entry::GaveUp);
+        }
+    }
+
+    /// Records a job's end, and with `report` tells the model. That wakes the pod if it waits for
+    /// the job and `may_wake`.
+    pub fn end_job(&mut self, id: u64, how: &str, report: Option<&str>, may_wake: bool) {
+        let Some(job) = self.jobs.get(&id).cloned() else { return };
+        if let Some(report) = report {
+            let text = format!("Job {id} ({}) {how}.\n{report}", job.label);
+            let item = Item::notification(format!("job {id}"), text.trim_end().into());
+            self.enqueue(Item { held: !(job.waited && may_wake), ..item });
+        }
+        self.append(Entry::Job(Job { ended: Some(how.into()), ..job }));
+    }
+
+    /// Accounts for what a host that died had under way.
+    pub fn recover(&mut self) {
+        for id in Vec::from_iter(self.running_jobs().map(|job| job.id)) {
+            self.end_job(id, "was lost when its host died, and has no exit status", Some(""), true);
+        }
+        if self.status == State::Running {
+            self.lose_calls();
+            let cause = Some("the host died in mid-turn".to_owned());
+            self.set_status(State::Paused, Some(Reason::Error), cause.clone());
+            self.append(Entry::TurnEnd { turn: self.turn, reason: Reason::Error, cause });
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Serves a pod's socket. A client can slow only itself.
+
+use std::future::{pending, ready};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use serde_json::{Value, json};
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::feed::Events;
+use crate::handle::WeakHandle;
+use crate::method::{Done, Method, Reply};
+use crate::rpc::{self, Fault, Message, Reader};
+
+const MAX_CLIENTS: usize = 512;
+/// Requests of one client that are not answered yet. Past this, it is not read until one is.
+const MAX_UNANSWERED: usize = 4096;
+/// How long clients get to read their last lines, once the pod has stopped.
+const LAST_CALL: Duration = Duration::from_millis(500);
+/// How often a client that has closed its writing side is checked for having gone altogether.
+const STILL_THERE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Server {
+    closing: CancellationToken,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Server {
+    pub fn start(listener: UnixListener, pod: WeakHandle) -> Self {
+        let closing = CancellationToken::new();
+        let task = AbortOnDropHandle::new(tokio::spawn(accept(listener, pod, closing.clone())));
+        Self { closing, task }
+    }
+
+    pub async fn drain(self) {
+        self.closing.cancel();
+        let _ = timeout(LAST_CALL, self.task).await;
+    }
+}
+
+async fn accept(listener: UnixListener, pod: WeakHandle, closing: CancellationToken) {
+    let mut clients = JoinSet::new();
+    loop {
+        tokio::select! {
+            () = closing.cancelled() => break,
+            Some(_) = clients.join_next() => {}
+            accepted = listener.accept() => match accepted {
+                Ok((client, _)) if clients.len() >= MAX_CLIENTS => turn_away(client),
+                Ok((client, _)) => _ = clients.spawn(serve(client, pod.clone(), closing.clone())),
+                // Out of descriptors: the connection waits in the backlog.
+                Err(_) => sleep(Duration::from_millis(50)).await,
+            },
+        }
+    }
+    drop(listener);
+    while clients.join_next().await.is_some() {}
+}
+
+fn turn_away(client: UnixStream) {
+    let full = Error::new(ErrorKind::Full, format!("the pod has {MAX_CLIENTS} clients"));
+    let line = rpc::response(&Value::Null, Err::<(), _>(full.into()));
+    let _ = client.into_std().map(|mut client| std::io::Write::write(&mut client, line.as_bytes()));
+}
+
+/// What a client is owed.
+enum Owed {
+    Reply(Value, BoxFuture<'static, Result<Reply, Fault>>),
+    /// The reply goes first, then the events.
+    Events(Option<Value>, Reply, Box<Events>),
+}
+
+/// Reading goes on while writing is stuck, so a client that does not read can still cancel.
+async fn serve(client: UnixStream, pod: WeakHandle, closing: CancellationToken) {
+    let (input, output) = client.into_split();
+    let (owe, owed) = mpsc::channel(MAX_UNANSWERED / 2);
+    let reading = async {
+        closing.run_until_cancelled(read(input, &pod, &owe)).await;
+        drop(owe);
+    };
+    let _ = tokio::join!(reading, write(output, owed));
+}
+
+async fn read(input: OwnedReadHalf, pod: &WeakHandle, owe: &mpsc::Sender<Owed>) {
+    let mut messages = Reader::new(input);
+    while let Ok(Some(message)) = messages.next().await {
+        let failed = |id, fault| Owed::Reply(id, Box::pin(ready(Err(fault))));
+        let owed = match message {
+            Message::Request { id, method, params } => {
+                match begin(pod, id.clone(), method, params).await {
+                    Ok(owed) => owed,
+                    Err(fault) => id.map(|id| failed(id, fault)),
+                }
+            }
+            Message::Broken { id, fault } => Some(failed(id, fault)),
+            Message::Response { .. } => None,
+        };
+        // A client that has gone may have sent more, and each request still takes effect.
+        if let Some(owed) = owed {
+            let _ = owe.send(owed).await;
+        }
+    }
+}
+
+async fn begin(
+    pod: &WeakHandle,
+    id: Option<Value>,
+    name: String,
+    params: Value,
+) -> Result<Option<Owed>, Fault> {
+    let params = if params == json!([]) { json!({}) } else { params };
+    let request = Value::from_iter([("method", name.as_str().into()), ("params", params)]);
+    let method = serde_path_to_error::deserialize(request).map_err(|error| {
+        let is_the_name = error.path().to_string() == "method";
+        if is_the_name { Fault::unknown_method(&name) } else { Fault::bad_params(error) }
+    })?;
+    if let Method::Subscribe { after } = method {
+        let ledger = pod.shared.ledger();
+        let done = Done { status: ledger.read(|fold| fold.status), ..Done::default() };
+        return Ok(Some(Owed::Events(id, Reply::Done(done), Box::new(ledger.events(after)))));
+    }
+    let reply = pod.upgrade()?.submit(method).await;
+    Ok(id.map(|id| Owed::Reply(id, Box::pin(async { Ok(reply.await?) }))))
+}
+
+async fn write(mut output: OwnedWriteHalf, owed: mpsc::Receiver<Owed>) -> std::io::Result<()> {
+    let (mut owed, mut replies, mut events) = (Some(owed), FuturesUnordered::new(), None);
+    while owed.is_some() || !replies.is_empty() || events.is_some() {
+        let has_room = replies.len() < MAX_UNANSWERED / 2;
+        let line = tokio::select! {
+            biased;
+            Some(line) = replies.next() => line,
+            next = or_never(owed.as_mut().map(mpsc::Receiver::recv)), if has_room => match next {
+                Some(Owed::Reply(id, reply)) => {
+                    replies.push(async move { rpc::response(&id, reply.await) });
+                    continue;
+                }
+                Some(Owed::Events(id, reply, stream)) => {
+                    events = Some(stream);
+                    id.map(|id| rpc::response(&id, Ok(reply))).unwrap_or_default()
+                }
+                None => {
+                    owed = None;
+                    continue;
+                }
+            },
+            event = or_never(events.as_deref_mut().map(Events::next)) => match event {
+                Some(Ok(event)) => rpc::request(None, "event", event),
+                Some(Err(error)) => rpc::response(&Value::Null, Err::<(), _>(error.into())),
+                None => {
+                    events = None;
+                    continue;
+                }
+            },
+            () = sleep(STILL_THERE), if owed.is_none() => String::new(),
+        };
+        if owed.is_none() && output.ready(Interest::WRITABLE).await?.is_write_closed() {
+            break;
+        }
+        output.write_all(line.as_bytes()).await?;
+    }
+    Ok(())
+}
+
+async fn or_never<F: Future>(future: Option<F>) -> F::Output {
+    match future {
+        Some(future) => future.await,
+        None => pending().await,
+    }
+}

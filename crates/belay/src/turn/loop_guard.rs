@@ -1,0 +1,77 @@
+//! Notices a model that makes the same calls, gets the same results, and goes round again.
+
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use belay_model::{Arguments, Block, Message, Part};
+
+use super::{Flow, Halt, Turn};
+use crate::event::Reason;
+
+const NUDGE_AT: usize = 4;
+const STOP_AT: usize = 8;
+/// The longest cycle of steps that counts as going round.
+const LONGEST_CYCLE: usize = 3;
+
+/// Fingerprints of the latest steps, newest first.
+#[derive(Default)]
+pub(super) struct LoopGuard {
+    steps: VecDeque<u64>,
+    nudged: bool,
+}
+
+impl LoopGuard {
+    /// How many times in a row the cycle that ends with `step` has now run.
+    fn rounds(&mut self, step: u64) -> usize {
+        self.steps.push_front(step);
+        self.steps.truncate(STOP_AT * LONGEST_CYCLE);
+        let rounds_of = |cycle: usize| {
+            let pairs = self.steps.iter().zip(self.steps.iter().skip(cycle));
+            1 + pairs.take_while(|(step, earlier)| step == earlier).count() / cycle
+        };
+        (1..=LONGEST_CYCLE).map(rounds_of).max().unwrap_or(1)
+    }
+}
+
+impl Turn {
+    pub(super) fn guard_against_loops(&mut self) -> Flow {
+        let step = self.read(|fold| fingerprint(fold.history.conversation.messages()));
+        let rounds = step.map_or(1, |step| self.loop_guard.rounds(step));
+        if rounds >= STOP_AT {
+            let cause = format!(
+                "the model is in a loop: the same calls gave the same results {rounds} times"
+            );
+            return Err(Halt::new(Reason::Limit, cause).into());
+        }
+        if rounds >= NUDGE_AT && !self.loop_guard.nudged {
+            self.note(format!(
+                "[You have made the same calls, with the same results, {rounds} times in a row. \
+                 Try something else, or say what stands in your way.]"
+            ));
+        }
+        self.loop_guard.nudged = rounds >= NUDGE_AT;
+        Ok(())
+    }
+}
+
+/// Of the last step's calls and results, without their ids, which a result may quote.
+fn fingerprint(messages: &[Message]) -> Option<u64> {
+    let [.., Message::Assistant { blocks, .. }, Message::Results(results)] = messages else {
+        return None;
+    };
+    let mut hasher = DefaultHasher::new();
+    for (call, result) in blocks.iter().filter_map(Block::as_call).zip(results) {
+        call.name.hash(&mut hasher);
+        if let Arguments::Json(arguments) = &call.arguments {
+            arguments.hash(&mut hasher);
+        }
+        for part in &result.content {
+            match part {
+                Part::Text(text) if call.id.len() < 4 => text.hash(&mut hasher),
+                Part::Text(text) => text.split(&call.id).for_each(|piece| piece.hash(&mut hasher)),
+                Part::Image(image) => image.data.hash(&mut hasher),
+            }
+        }
+    }
+    Some(hasher.finish())
+}
