@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fmt, thread};
 
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, timeout};
+
 use crate::handle::Handle;
 use crate::panics::Panic;
 use crate::report::Interrupted;
@@ -33,10 +36,8 @@ impl Cx {
     /// Passes the commit gate. Call it before the first effect: a call that is interrupted
     /// without having committed is reported as not started, and may be run again.
     pub fn commit(&self) -> Result<(), Interrupted> {
-        if self.host_gate.as_ref().is_some_and(|granted| !granted()) {
-            self.handle().interrupt();
-        }
-        if self.window.commit() { Ok(()) } else { Err(Interrupted::default()) }
+        let granted = self.host_gate.as_ref().map_or_else(|| self.window.commit(), |ask| ask());
+        if granted { Ok(()) } else { Err(Interrupted::default()) }
     }
 
     /// Fails if an interrupt was issued.
@@ -122,10 +123,13 @@ impl Cx {
         Handle(self.window.clone())
     }
 
-    /// Waits for an interrupt, and then for one grace period or a second cancel.
+    /// Waits for an interrupt, and then for the end of its grace or a second cancel.
     pub(crate) async fn grace_over(&self) {
         self.window.until(INTERRUPTED).await;
-        let _ = tokio::time::timeout(self.grace, self.window.until(FORCED)).await;
+        let began = Instant::from_std(self.window.begin_grace(Instant::now().into_std()));
+        let left = self.grace.saturating_sub(began.elapsed());
+        // A busy tool on this task leaves none of tokio's budget, without which no timer fires.
+        let _ = unconstrained(timeout(left, self.window.until(FORCED))).await;
     }
 }
 

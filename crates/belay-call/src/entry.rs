@@ -20,11 +20,12 @@ static ENTERED: AtomicBool = AtomicBool::new(false);
 /// In a process that was started as a keeper, or as one of `workers`, it does that job and
 /// exits. Otherwise it returns at once.
 pub fn enter(workers: impl IntoIterator<Item = Worker>) {
+    ENTERED.store(true, Ordering::Release);
     let role = env::args_os().nth(1);
     let served = match role.as_deref().and_then(OsStr::to_str) {
         Some(KEEPER_FLAG) => keeper::serve(),
         Some(WORKER_FLAG) => worker::serve(workers),
-        _ => return ENTERED.store(true, Ordering::Release),
+        _ => return,
     };
     if let Err(error) = &served {
         eprintln!("{error:#}");

@@ -8,7 +8,8 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, Stream, StreamExt};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::coop::unconstrained;
 
 use crate::claim::Claim;
 use crate::handle::Handle;
@@ -68,20 +69,8 @@ impl<T: Send + 'static> Group<T> {
             self.claims.insert(index, (claim, handle.clone()));
         }
         self.calls.push(Box::pin(async move {
-            // Slots go out in request order, so the rivals have theirs: this cannot deadlock.
-            let turn = async {
-                let slot = slots.acquire().await;
-                for rival in &earlier {
-                    rival.ended().await;
-                }
-                slot
-            };
-            // An interrupted call cannot commit, so it need not wait: all graces run at once.
-            let _slot = tokio::select! {
-                biased;
-                slot = turn => Some(slot),
-                () = handle.until_interrupted() => None,
-            };
+            // Out of tokio's budget, calls would join the queue late and in any order.
+            let _slot = unconstrained(take_turn(&handle, &slots, earlier)).await;
             (index, task.join().await)
         }));
         index
@@ -109,6 +98,27 @@ impl<T: Send + 'static> Group<T> {
     /// The reports that [`next`](Self::next) has not handed over, in request order.
     pub async fn join(self) -> Vec<Report<T>> {
         self.collect::<BTreeMap<_, _>>().await.into_values().collect()
+    }
+}
+
+async fn take_turn<'a>(
+    call: &Handle,
+    slots: &'a Semaphore,
+    rivals: Vec<Handle>,
+) -> Option<SemaphorePermit<'a>> {
+    // Slots go out in request order, so the rivals have theirs: this cannot deadlock.
+    let turn = async {
+        let slot = slots.acquire().await;
+        for rival in rivals {
+            rival.ended().await;
+        }
+        slot
+    };
+    // An interrupted call cannot commit, so it need not wait: all graces run at once.
+    tokio::select! {
+        biased;
+        slot = turn => slot.ok(),
+        () = call.until_interrupted() => None,
     }
 }
 
@@ -160,9 +170,10 @@ impl GroupHandle {
             members.cancels = (members.cancels + u8::from(matches!(ask, Ask::Cancel))).min(2);
             members.open.values().cloned().collect()
         };
-        // Mark all, then wake: a call woken early could free a slot for one that is not marked.
-        let wakeups: Vec<_> = open.iter().map(|call| call.0.mark(ask)).collect();
-        drop(wakeups);
+        // Mark all, then wake. Last first, as a call can notice its mark without being woken, and
+        // would make way for a later one that is not marked yet.
+        let wakeups: Vec<_> = open.iter().rev().map(|call| call.0.mark(ask)).collect();
+        wakeups.into_iter().rev().for_each(drop);
     }
 }
 

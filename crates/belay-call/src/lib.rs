@@ -22,6 +22,8 @@ mod entry;
 mod group;
 mod handle;
 mod keeper;
+#[cfg(all(test, belay_loom))]
+mod models;
 mod panics;
 mod report;
 mod run;

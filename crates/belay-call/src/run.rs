@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, Span};
 
 use crate::Result;
@@ -14,7 +16,7 @@ use crate::panics::catch_async;
 use crate::report::{Force, HookRun, Interrupted, Late, Outcome, Report};
 use crate::sync::{Mutex, lock};
 use crate::task::Verdict;
-use crate::window::{Ask, CLOSED, Cause, OPENED, Window};
+use crate::window::{Ask, CLOSED, Cause, INTERRUPTED, Window};
 
 /// How long killed processes may take to disappear before their call is abandoned.
 pub(crate) const REAPING: Duration = Duration::from_secs(1);
@@ -44,6 +46,7 @@ pub(crate) struct Runner<T> {
     pub guard: Option<Guard<T>>,
     pub work: Work<T>,
     pub hook: Option<Hook>,
+    pub limit: Option<Duration>,
     pub shared: Shared<T>,
 }
 
@@ -64,7 +67,7 @@ impl<T> Runner<T> {
 
     /// `None` if the waiter has given up on the hook and taken the outcome.
     async fn call(self) -> Option<Report<T>> {
-        let Self { cx, guard, work, hook, shared } = self;
+        let Self { cx, guard, work, hook, limit, shared } = self;
         if let Some(guard) = guard
             && let Some(outcome) = intercept(&cx, guard).await
         {
@@ -73,6 +76,10 @@ impl<T> Runner<T> {
         }
 
         cx.window.open();
+        if let Some(limit) = limit {
+            tokio::spawn(time_out(cx.window.clone(), Instant::now(), limit));
+            rouse_runtime();
+        }
         let result = bounded(&cx, async { work(cx.clone()).await }).await;
         let state = cx.window.close();
         let outcome = Outcome::of(result, &state);
@@ -81,6 +88,7 @@ impl<T> Runner<T> {
         };
 
         lock(&shared).outcome = Some(outcome);
+        cx.window.renew_grace(Instant::now().into_std());
         let ran = catch_async(async {
             tokio::select! {
                 biased;
@@ -116,33 +124,44 @@ async fn bounded<T>(cx: &Cx, future: impl Future<Output = Result<T>>) -> Result<
         tokio::select! {
             biased;
             result = future => result,
-            () = out_of_time(cx) => Err(Interrupted::by(Force::Killed).into()),
+            () = out_of_time(cx, Duration::ZERO) => Err(Interrupted::by(Force::Killed).into()),
         }
     })
     .await
 }
 
 /// A tool that waits for its processes to be reaped reports for itself, so it gets that long more.
-async fn out_of_time(cx: &Cx) {
+async fn out_of_time(cx: &Cx, slack: Duration) {
     cx.grace_over().await;
-    if cx.window.state().keeps_processes {
-        tokio::time::sleep(REAPING + SLACK).await;
+    if !slack.is_zero() {
+        unconstrained(sleep(slack)).await;
+    }
+    if cx.window.state().process_waits > 0 {
+        unconstrained(sleep(REAPING + SLACK)).await;
     }
 }
 
-/// Resolves when a runner that yields would have published.
-pub(crate) async fn overdue(cx: Cx) {
-    let tool_overdue = async {
-        out_of_time(&cx).await;
-        tokio::time::sleep(SLACK).await;
-    };
-    tokio::select! {
-        biased;
-        () = cx.window.until(CLOSED) => {}
-        () = tool_overdue => return,
+/// Resolves when a runner that yields would have published. Nothing that the runner does wakes
+/// this, as tokio would then queue it on the runner's thread, which may be about to block.
+pub(crate) async fn overdue(cx: &Cx) {
+    cx.window.until(INTERRUPTED).await;
+    rouse_runtime();
+    loop {
+        let began = cx.window.begin_grace(Instant::now().into_std());
+        out_of_time(cx, SLACK).await;
+        // Otherwise the hook has begun meanwhile.
+        if cx.window.state().grace_began == Some(began) {
+            return;
+        }
     }
-    cx.grace_over().await;
-    tokio::time::sleep(SLACK).await;
+}
+
+/// A tool that blocks a runtime thread can stall the timers, and the last task that the thread
+/// queued, while the other threads sleep. One more task makes one of those take over.
+fn rouse_runtime() {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(async {});
+    }
 }
 
 /// The waiter's report on a call whose runner is stuck.
@@ -170,9 +189,8 @@ fn end_span<T>(shared: &Shared<T>, report: &Report<T>) {
 }
 
 /// Interrupts the call once its window has been open for `limit`.
-pub(crate) async fn time_out(window: Arc<Window>, limit: Duration) {
-    window.until(OPENED).await;
-    if tokio::time::timeout(limit, window.until(CLOSED)).await.is_err() {
+async fn time_out(window: Arc<Window>, opened: Instant, limit: Duration) {
+    if timeout(limit.saturating_sub(opened.elapsed()), window.until(CLOSED)).await.is_err() {
         window.mark(Ask::Interrupt(Cause::Timeout(limit)));
     }
 }

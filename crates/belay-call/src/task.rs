@@ -6,7 +6,7 @@ use std::{fmt, mem, thread};
 
 use anyhow::{Context, anyhow};
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, err};
 use tokio::runtime;
 use tokio::sync::oneshot;
 use tracing::field::Empty;
@@ -70,7 +70,7 @@ struct Plan<T> {
 enum Stage<T> {
     Planned(Box<Plan<T>>),
     /// The future gives the report. It lives here, so that dropping a `wait` loses nothing.
-    Spawned(BoxFuture<'static, Report<T>>, Strategy),
+    Spawned(BoxFuture<'static, Report<T>>, runtime::Handle),
     Ended,
 }
 
@@ -177,13 +177,10 @@ impl<T: Send + 'static> Task<T> {
     /// it is awaited.
     pub fn spawn(&mut self) {
         self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::Planned(plan) => {
-                let strategy = plan.strategy;
-                let report = plan
-                    .launch(self.cx.clone())
-                    .unwrap_or_else(|error| std::future::ready(failed(&self.cx, error)).boxed());
-                Stage::Spawned(report, strategy)
-            }
+            Stage::Planned(plan) => plan.launch(self.cx.clone()).unwrap_or_else(|error| {
+                self.report = Some(failed(&self.cx, error));
+                Stage::Ended
+            }),
             spawned => spawned,
         };
     }
@@ -222,7 +219,7 @@ fn failed<T>(cx: &Cx, error: anyhow::Error) -> Report<T> {
 }
 
 impl<T: Send + 'static> Plan<T> {
-    fn launch(self, cx: Cx) -> Result<BoxFuture<'static, Report<T>>> {
+    fn launch(self, cx: Cx) -> Result<Stage<T>> {
         let Self { work, hook, guard, strategy, timeout, label } = self;
         let runtime = runtime::Handle::try_current()?;
         let shared = run::share(tracing::info_span!(
@@ -235,13 +232,13 @@ impl<T: Send + 'static> Plan<T> {
             interrupted = Empty,
         ));
         cx.window.spawn();
-        if let Some(limit) = timeout {
-            runtime.spawn(run::time_out(cx.window.clone(), limit));
-        }
-        let guard = guard.map(|guard| Panic::catch(|| guard(cx.handle()))).transpose()?;
+        let guard = guard.map(|guard| {
+            Panic::catch(|| guard(cx.handle())).unwrap_or_else(|panic| err(panic.into()).boxed())
+        });
         let has_hook = hook.is_some();
         let (publish, mut published) = oneshot::channel();
-        let runner = Runner { cx: cx.clone(), guard, work, hook, shared: shared.clone() };
+        let runner =
+            Runner { cx: cx.clone(), guard, work, hook, limit: timeout, shared: shared.clone() };
         let call = runner.run(publish);
         let inline = match strategy {
             Strategy::Inline => Some(call),
@@ -250,6 +247,7 @@ impl<T: Send + 'static> Plan<T> {
                 None
             }
             Strategy::Thread => {
+                let runtime = runtime.clone();
                 let thread = thread::Builder::new().name("belay-call".into()).spawn(move || {
                     // Not tokio's `block_on`, under which blocking calls panic.
                     let _timers = runtime.enter();
@@ -259,19 +257,20 @@ impl<T: Send + 'static> Plan<T> {
                 None
             }
         };
-        Ok(Box::pin(async move {
+        let report = Box::pin(async move {
             if let Some(call) = inline {
                 call.await;
             }
             let report = tokio::select! {
                 biased;
                 report = &mut published => report,
-                () = run::overdue(cx.clone()) => {
+                () = run::overdue(&cx) => {
                     return run::abandon(&cx.window, &shared, has_hook, published);
                 }
             };
             report.unwrap_or_else(|_| failed(&cx, anyhow!("the runtime shut down")))
-        }))
+        });
+        Ok(Stage::Spawned(report, runtime))
     }
 }
 
@@ -279,15 +278,12 @@ impl<T: Send + 'static> Drop for Task<T> {
     fn drop(&mut self) {
         match mem::replace(&mut self.stage, Stage::Ended) {
             Stage::Planned(_) => self.cx.window.settle(false),
-            Stage::Spawned(call, strategy) => {
+            Stage::Spawned(report, runtime) if !self.cx.window.state().settled => {
                 self.cx.window.mark(Ask::Interrupt(Cause::Dropped));
-                // An inline call has lost its waiter, and still has its cleanup and hook to run.
-                if let (Strategy::Inline, Ok(runtime)) = (strategy, runtime::Handle::try_current())
-                {
-                    runtime.spawn(call);
-                }
+                // Someone still has to run an inline call's cleanup, or to abandon a stuck call.
+                runtime.spawn(report);
             }
-            Stage::Ended => {}
+            Stage::Spawned(..) | Stage::Ended => {}
         }
     }
 }

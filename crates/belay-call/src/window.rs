@@ -49,8 +49,10 @@ pub(crate) struct State {
     pub cancels: u8,
     pub observed: bool,
     pub committed: bool,
-    /// The call has processes, which take a moment to reap once the grace is over.
-    pub keeps_processes: bool,
+    /// When the current grace began, the tool's or else the hook's, by the runtime's clock.
+    pub grace_began: Option<Instant>,
+    /// Waits on processes, which take a moment to reap once the grace is over.
+    pub process_waits: usize,
     /// The call's code may be running. This outlasts `settled` if it was abandoned.
     pub alive: bool,
     /// The call has its report.
@@ -163,8 +165,18 @@ impl Window {
         issued
     }
 
-    pub fn keep_processes(&self) {
-        self.change(|state| state.keeps_processes = true);
+    /// When the grace began: `now`, for the first to ask.
+    pub fn begin_grace(&self, now: Instant) -> Instant {
+        self.change(|state| *state.grace_began.get_or_insert(now)).0
+    }
+
+    pub fn renew_grace(&self, now: Instant) {
+        self.change(|state| state.grace_began = Some(now));
+    }
+
+    pub fn wait_on_processes(&self) -> ProcessWait<'_> {
+        self.change(|state| state.process_waits += 1);
+        ProcessWait(self)
     }
 
     /// From here on an interrupt is a no-op, so the state returned is final.
@@ -207,6 +219,15 @@ impl Window {
     /// Makes threads in [`Self::block_until`] look again.
     pub fn rouse(&self) {
         self.change(|_| ());
+    }
+}
+
+/// Counts until it is dropped, or for good if it met an interrupt: the tool has yet to report.
+pub(crate) struct ProcessWait<'a>(&'a Window);
+
+impl Drop for ProcessWait<'_> {
+    fn drop(&mut self) {
+        self.0.change(|state| state.process_waits -= usize::from(state.interrupt.is_none()));
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -36,6 +36,8 @@ pub struct Child {
     keeper: Option<(FramedRead<UnixStream, LinesCodec>, Process)>,
     /// The command's status, and whether it had been signalled when it ended.
     exited: Option<(ExitStatus, bool)>,
+    /// Why it could not be started.
+    failure: Option<String>,
     signalled: Option<Signalled>,
     empty: bool,
 }
@@ -49,7 +51,7 @@ impl Child {
         let codec = LinesCodec::new_with_max_length(1 << 20);
         let lines = FramedRead::with_capacity(UnixStream::from_std(lifeline)?, codec, 256);
         let keeper = Some((lines, process));
-        Ok(Self { pool, keeper, exited: None, signalled: None, empty: false })
+        Ok(Self { pool, keeper, exited: None, failure: None, signalled: None, empty: false })
     }
 
     /// Waits for the command itself, whatever it leaves behind.
@@ -75,7 +77,7 @@ impl Child {
 
     /// Listens until `done`, or stops everything at an interrupt and says how that went.
     async fn supervise(&mut self, cx: &Cx, done: fn(&Self) -> bool) -> Result<Option<Interrupted>> {
-        cx.window.keep_processes();
+        let _wait = cx.window.wait_on_processes();
         if let Ok(heard) = cx.interruptible(self.listen(done)).await {
             return heard.map(|()| None);
         }
@@ -114,14 +116,11 @@ impl Child {
 
     /// Cancel safe.
     async fn listen(&mut self, done: fn(&Self) -> bool) -> Result<()> {
-        while !done(self) {
+        while self.failure.is_none() && !done(self) {
             let (lines, _) = self.keeper.as_mut().context(KEEPER_GONE)?;
             let Some(Ok(line)) = lines.next().await else { bail!(KEEPER_GONE) };
             match serde_json::from_str(&line)? {
-                News::Failed(why) => {
-                    self.empty = true;
-                    return Err(anyhow!(why));
-                }
+                News::Failed(why) => (self.failure, self.empty) = (Some(why), true),
                 News::Exited { status, stopped, alone } => {
                     self.exited = Some((ExitStatus::from_raw(status), stopped.is_some()));
                     (self.signalled, self.empty) = (stopped, alone);
@@ -129,7 +128,7 @@ impl Child {
                 News::Empty { stopped } => (self.signalled, self.empty) = (stopped, true),
             }
         }
-        Ok(())
+        self.failure.clone().map_or(Ok(()), |why| bail!(why))
     }
 
     pub(super) async fn send(&mut self, bytes: &[u8]) -> Result<()> {

@@ -113,7 +113,6 @@ impl Keepers {
         };
         let mut child = Child::new(self.clone(), lifeline, process)?;
         gate()?;
-        cx.window.keep_processes();
         child.send(&order[sent..]).await.context("the keeper ended before its command began")?;
         Ok(child)
     }

@@ -33,9 +33,10 @@ impl<T: DeserializeOwned + Send + 'static> Task<T> {
         let (keepers, name, args) = (keepers.clone(), name.to_owned(), serde_json::to_value(args));
         let (hand_over, handed_over) = oneshot::channel::<Option<Link>>();
         let task = Self::cooperative(|cx| async move {
-            let mut link = Link::start(&keepers, cx).await?;
-            let (result, has_hook) = link.call(name, args?).await?;
-            let _ = hand_over.send(has_hook.then_some(link));
+            let _wait = cx.window.wait_on_processes();
+            let mut link = Link::start(&keepers, cx.clone()).await?;
+            let (result, hook_due) = link.call(name, args?).await?;
+            let _ = hand_over.send(hook_due.then_some(link));
             match result {
                 Returned::Ok(value) => Ok(serde_json::from_value(value)?),
                 Returned::Error(error) => Err(anyhow!(error)),
@@ -61,6 +62,8 @@ struct Link {
     child: Child,
     lines: FramedRead<UnixStream, LinesCodec>,
     printed: pipe::Receiver,
+    /// The first bytes of a character that a read has cut in two.
+    torn: Vec<u8>,
 }
 
 impl Link {
@@ -78,19 +81,32 @@ impl Link {
             child,
             lines: FramedRead::new(UnixStream::from_std(socket)?, codec),
             printed,
+            torn: Vec::new(),
         })
     }
 
-    /// The worker's result, and whether it has a hook.
+    /// The worker's result, and whether its hook is due. If not, the worker is gone.
     async fn call(&mut self, name: String, args: Value) -> Result<(Returned, bool)> {
         let cx = self.cx.clone();
-        tokio::select! {
+        let returned = tokio::select! {
             biased;
             returned = self.converse(name, args) => returned,
-            () = cx.grace_over() => Err(self.child.kill().await?.into()),
+            () = cx.grace_over() => return Err(self.child.kill().await?.into()),
+        };
+        let interrupted = cx.window.close().interrupt.is_some();
+        let hook_due = interrupted && matches!(returned, Ok((_, true)));
+        if !hook_due {
+            self.dismiss().await;
         }
+        Ok((returned?.0, hook_due))
     }
 
+    /// Ends the worker with all that it started, which frees its keeper. Its answer stands.
+    async fn dismiss(&mut self) {
+        let _ = self.child.kill().await;
+    }
+
+    /// The worker's result, and whether it has a hook.
     async fn converse(&mut self, name: String, args: Value) -> Result<(Returned, bool)> {
         let cx = self.cx.clone();
         let interrupted = cx.handle().interrupted();
@@ -109,12 +125,11 @@ impl Link {
                 ToHost::Commit => self.send(&ToWorker::Granted(cx.commit().is_ok())).await?,
                 ToHost::Returned { result, observed, has_hook } => {
                     if observed {
-                        // The tool may have interrupted itself.
-                        cx.handle().interrupt();
                         cx.window.observe();
                     }
                     return Ok((result, has_hook));
                 }
+                ToHost::Interrupted => cx.handle().interrupt(),
                 ToHost::Output(_) | ToHost::HookRan(_) => {}
             }
         }
@@ -124,9 +139,12 @@ impl Link {
         self.send(&ToWorker::RunHook).await?;
         loop {
             match self.receive().await? {
-                ToHost::HookRan(result) => return result.map_err(|error| anyhow!(error)),
+                ToHost::HookRan(result) => {
+                    self.dismiss().await;
+                    return result.map_err(|error| anyhow!(error));
+                }
                 ToHost::Commit => self.send(&ToWorker::Granted(false)).await?,
-                ToHost::Output(_) | ToHost::Returned { .. } => {}
+                ToHost::Interrupted | ToHost::Output(_) | ToHost::Returned { .. } => {}
             }
         }
     }
@@ -144,7 +162,7 @@ impl Link {
             // Not biased: a worker that prints without end must still be heard.
             let line = tokio::select! {
                 Ok(count @ 1..) = self.printed.read(&mut bytes) => {
-                    self.cx.output(&String::from_utf8_lossy(&bytes[..count]));
+                    self.print(&bytes[..count]);
                     continue;
                 }
                 line = self.lines.next() => line,
@@ -165,12 +183,19 @@ impl Link {
     }
 
     /// What was printed before a message comes before it.
-    fn pass_on_printed(&self) {
+    fn pass_on_printed(&mut self) {
         let waiting = rustix::io::ioctl_fionread(&self.printed).unwrap_or(0);
         let mut bytes = vec![0; waiting as usize];
         if let Ok(count @ 1..) = rustix::io::read(&self.printed, &mut bytes) {
-            self.cx.output(&String::from_utf8_lossy(&bytes[..count]));
+            self.print(&bytes[..count]);
         }
+    }
+
+    fn print(&mut self, bytes: &[u8]) {
+        self.torn.extend(bytes);
+        let torn = self.torn.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let whole = self.torn.drain(..self.torn.len() - torn);
+        self.cx.output(&String::from_utf8_lossy(whole.as_slice()));
     }
 }
 

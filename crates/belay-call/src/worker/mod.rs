@@ -96,9 +96,15 @@ enum ToWorker {
 
 #[derive(Serialize, Deserialize)]
 enum ToHost {
+    /// The worker's window is interrupted, which is news if the tool did that itself.
+    Interrupted,
     Commit,
     Output(String),
-    Returned { result: Returned, observed: bool, has_hook: bool },
+    Returned {
+        result: Returned,
+        observed: bool,
+        has_hook: bool,
+    },
     HookRan(Result<(), String>),
 }
 

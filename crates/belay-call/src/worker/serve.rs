@@ -17,8 +17,11 @@ use crate::handle::Handle;
 use crate::keeper::line;
 use crate::panics::catch_async;
 use crate::report::Interrupted;
+use crate::window::{Ask, Cause, Window};
 
 struct Host {
+    /// This process's copy of the host's window.
+    window: Arc<Window>,
     socket: Mutex<UnixStream>,
     grants: Mutex<mpsc::Receiver<bool>>,
 }
@@ -27,12 +30,20 @@ impl Host {
     fn send(&self, message: &ToHost) -> Result<()> {
         io::stdout().flush()?;
         let mut socket = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.window.state().interrupt.is_some() {
+            socket.write_all(&line(&ToHost::Interrupted)?)?;
+        }
         Ok(socket.write_all(&line(message)?)?)
     }
 
     fn commit(&self) -> bool {
         let grants = self.grants.lock().unwrap_or_else(PoisonError::into_inner);
-        self.send(&ToHost::Commit).is_ok() && grants.recv() == Ok(true)
+        let granted = self.send(&ToHost::Commit).is_ok() && grants.recv() == Ok(true);
+        if !granted {
+            self.window.mark(Ask::Interrupt(Cause::Asked));
+            self.window.observe();
+        }
+        granted
     }
 }
 
@@ -48,7 +59,11 @@ pub(crate) fn serve(workers: impl IntoIterator<Item = Worker>) -> Result<()> {
 
     let (grant, grants) = mpsc::sync_channel(1);
     let (hook_due, hook_order) = mpsc::sync_channel(1);
-    let host = Arc::new(Host { socket: Mutex::new(socket), grants: Mutex::new(grants) });
+    let host = Arc::new(Host {
+        window: Arc::default(),
+        socket: Mutex::new(socket),
+        grants: Mutex::new(grants),
+    });
     let cx = mirror(&host, id);
     if interrupted {
         cx.handle().interrupt();
@@ -85,7 +100,7 @@ pub(crate) fn serve(workers: impl IntoIterator<Item = Worker>) -> Result<()> {
 fn mirror(host: &Arc<Host>, id: String) -> Cx {
     let (printer, gate) = (host.clone(), host.clone());
     Cx {
-        window: Arc::default(),
+        window: host.window.clone(),
         id: id.into(),
         // The host keeps the time.
         grace: Duration::MAX,
