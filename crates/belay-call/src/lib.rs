@@ -22,7 +22,8 @@ mod entry;
 mod group;
 mod handle;
 mod keeper;
-#[cfg(all(test, belay_loom))]
+#[cfg(test)]
+#[cfg(belay_loom)]
 mod models;
 mod panics;
 mod report;
