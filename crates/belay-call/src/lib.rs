@@ -22,6 +22,9 @@ mod entry;
 mod group;
 mod handle;
 mod keeper;
+#[cfg(test)]
+#[cfg(belay_loom)]
+mod models;
 mod panics;
 mod report;
 mod run;
