@@ -1,5 +1,6 @@
 //! Everything that a request tells the model.
 
+use crate::wire::BodyCache;
 use crate::{Message, ToolSpec};
 
 /// A system prompt, tools and messages.
@@ -12,6 +13,7 @@ pub struct Conversation {
     tools: Vec<ToolSpec>,
     cache_key: Option<String>,
     messages: Vec<Message>,
+    pub(crate) encoded: BodyCache,
 }
 
 impl Conversation {
@@ -23,7 +25,7 @@ impl Conversation {
     /// Names it for providers that route requests with one key to one prompt cache.
     #[must_use]
     pub fn with_cache_key(self, key: String) -> Self {
-        Self { cache_key: Some(key), ..self }
+        Self { cache_key: Some(key), encoded: BodyCache::default(), ..self }
     }
 
     /// Adds a message.

@@ -79,6 +79,18 @@ impl<'a> Draft<'a> {
         self.blocks.into_iter().filter_map(keep).collect()
     }
 
+    /// The size of the reply, which grows whenever the model makes progress.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn calls_mut(&mut self) -> impl Iterator<Item = &mut ToolCall> {
+        self.blocks.iter_mut().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
     /// Reports a retry, and starts over.
     pub(crate) fn retry(&mut self, attempt: u32, delay: Duration, cause: &Error) {
         let usage = mem::take(&mut self.usage);

@@ -31,12 +31,14 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     retry_after: Option<Duration>,
+    /// The server said not to retry, whatever the kind.
+    pub(crate) is_final: bool,
 }
 
 impl Error {
     /// A failure that displays as `message`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, is_final: false }
     }
 
     /// Sets the wait that the server asked for.
@@ -53,6 +55,17 @@ impl Error {
     /// The wait that the server asked for.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
+    }
+
+    /// Applies the server's own word on whether to retry, if it gave one.
+    pub(crate) fn with_verdict(self, should_retry: Option<bool>) -> Self {
+        match (should_retry, self.kind) {
+            (Some(false), _) => Self { is_final: true, ..self },
+            (Some(true), ErrorKind::Auth | ErrorKind::Quota | ErrorKind::Invalid) => {
+                Self { kind: ErrorKind::Transient, ..self }
+            }
+            _ => self,
+        }
     }
 
     pub(crate) fn map_message(self, change: impl FnOnce(String) -> String) -> Self {

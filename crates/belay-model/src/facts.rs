@@ -14,6 +14,41 @@ pub struct Facts {
     pub context_window: Option<u64>,
     /// What it costs.
     pub price: Option<Price>,
+    /// Whether it takes images. If not, each is replaced by a note. True by default.
+    pub images: Option<bool>,
+    /// Whether to send the fields that switch prompt caching on, or steer it.
+    pub prompt_cache: Option<bool>,
+    /// Anthropic and Gemini: effort is sent as a budget of tokens, as older models need.
+    pub thinking_budget: Option<bool>,
+    /// Chat: the output limit is sent as `max_completion_tokens`, not `max_tokens`.
+    pub max_completion_tokens: Option<bool>,
+    /// Chat: usage is asked for with `stream_options`. True by default.
+    pub stream_usage: Option<bool>,
+    /// Chat: a message with calls always has `reasoning_content`, even an empty one.
+    pub reasoning_content: Option<bool>,
+    /// Call ids are nine letters and digits.
+    pub short_call_ids: Option<bool>,
+    /// A user's message may not directly follow tool results.
+    pub reply_after_results: Option<bool>,
+}
+
+impl Facts {
+    /// These facts, with those of `fallback` where they have none.
+    #[must_use]
+    pub fn or(&self, fallback: &Self) -> Self {
+        Self {
+            context_window: self.context_window.or(fallback.context_window),
+            price: self.price.or(fallback.price),
+            images: self.images.or(fallback.images),
+            prompt_cache: self.prompt_cache.or(fallback.prompt_cache),
+            thinking_budget: self.thinking_budget.or(fallback.thinking_budget),
+            max_completion_tokens: self.max_completion_tokens.or(fallback.max_completion_tokens),
+            stream_usage: self.stream_usage.or(fallback.stream_usage),
+            reasoning_content: self.reasoning_content.or(fallback.reasoning_content),
+            short_call_ids: self.short_call_ids.or(fallback.short_call_ids),
+            reply_after_results: self.reply_after_results.or(fallback.reply_after_results),
+        }
+    }
 }
 
 /// US dollars for a million tokens.
@@ -51,6 +86,14 @@ impl Price {
     /// A price with no cache discount and no surcharge.
     pub const fn new(input: f64, output: f64) -> Self {
         Self { input, output, cached: None, cache_write: None, long_context: None }
+    }
+
+    /// Whether every figure is a number that a budget can be held to.
+    pub(crate) fn is_valid(&self) -> bool {
+        let factors =
+            self.long_context.iter().flat_map(|long| [long.input_factor, long.output_factor]);
+        let rates = [Some(self.input), Some(self.output), self.cached, self.cache_write];
+        rates.into_iter().flatten().chain(factors).all(|figure| figure.is_finite() && figure >= 0.0)
     }
 
     /// What one request cost, in US dollars.

@@ -24,15 +24,19 @@
 //! # }
 //! ```
 
+mod catalogue;
 mod conversation;
 mod draft;
 mod error;
 mod facts;
+mod http;
 mod message;
 mod model;
 mod options;
+mod presets;
 mod retry;
 pub mod scripted;
+mod wire;
 
 pub use conversation::Conversation;
 pub use draft::{Draft, MAX_REPLY_BYTES, Progress};
@@ -43,6 +47,7 @@ pub use message::{
     Arguments, Block, Image, Message, Native, Part, Stop, ToolCall, ToolResult, ToolSpec, Usage,
 };
 pub use model::{Model, Provider};
-pub use options::{ConfigError, Effort, KEY_VARIABLES, ModelOptions};
+pub use options::{ConfigError, Effort, ModelOptions};
+pub use presets::KEY_VARIABLES;
 pub use retry::Retries;
 pub use secrecy::SecretString;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use crate::http::Remote;
+use crate::presets;
 use crate::retry::Backoff;
 use crate::{ConfigError, Conversation, Draft, Error, ModelOptions, Price, Retries, Stop, Usage};
 
@@ -42,12 +44,28 @@ impl Model {
 
     /// The model that `BELAY_MODEL`, `BELAY_BASE_URL` and the vendors' key variables describe.
     pub fn from_env() -> Result<Self, ConfigError> {
-        Self::open(&ModelOptions::default())
+        let (model, base_url) = (variable("BELAY_MODEL"), variable("BELAY_BASE_URL"));
+        Self::open(&ModelOptions { model, base_url, ..ModelOptions::default() })
     }
 
     /// The model that `options` describe. This does no I/O.
-    pub fn open(_options: &ModelOptions) -> Result<Self, ConfigError> {
-        Err(ConfigError::NoModel)
+    pub fn open(options: &ModelOptions) -> Result<Self, ConfigError> {
+        Self::open_with(options, variable)
+    }
+
+    /// Like [`Model::open`], but looks key variables up in `variables`, not in the environment.
+    pub fn open_with(
+        options: &ModelOptions,
+        variables: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, ConfigError> {
+        let (target, endpoint) = presets::resolve(options, &variables)?;
+        Ok(Self {
+            id: target.id.as_str().into(),
+            context_window: target.facts.context_window,
+            price: target.facts.price,
+            retries: options.max_retries.map_or_else(Retries::default, Retries::at_most),
+            provider: Arc::new(Remote::new(target, endpoint)),
+        })
     }
 
     /// `PROVIDER/MODEL`.
@@ -123,4 +141,8 @@ impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Model").field("id", &self.id).finish_non_exhaustive()
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }

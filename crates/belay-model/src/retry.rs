@@ -10,7 +10,7 @@ const LONGEST_WAIT: Duration = Duration::from_hours(24);
 /// How often, and after what wait, a failed request is repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retries {
-    /// Retries after a rate limit or an outage. 20 by default, which takes about 12 minutes.
+    /// Retries after a rate limit or an outage. 20 by default, which takes about 13 minutes.
     pub patient: u32,
     /// Retries after a server error, or a stream that broke or stalled. 5 by default.
     pub brief: u32,
@@ -68,7 +68,7 @@ impl Backoff {
                 return None;
             }
         };
-        if *used >= allowed {
+        if *used >= allowed || error.is_final {
             return None;
         }
         let doubled = first_delay.saturating_mul(2_u32.saturating_pow(*used));

@@ -1,0 +1,93 @@
+//! What the decoders share.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{Arguments, Draft, Error, ErrorKind, Native, Stop, ToolCall};
+
+/// A string that borrows from its event unless it holds escapes. A bare `Cow` in an `Option`
+/// would always be copied.
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Deref for Str<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The string, unless it is missing or empty.
+pub fn filled<'a>(text: &'a Option<Str<'_>>) -> Option<&'a str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+/// The string in `object[field]`, or an empty one.
+pub fn text_in<'a>(object: &'a Value, field: &str) -> &'a str {
+    object[field].as_str().unwrap_or_default()
+}
+
+/// The elements of `list`, if it is one.
+pub fn elements(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
+    serde_json::from_str(json).map_err(|error| broken(format!("an unreadable event ({error})")))
+}
+
+/// Parses a field that was left raw, because its shape depends on the event's type.
+pub fn parse_field<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Result<T, Error> {
+    parse(field.map_or("null", RawValue::get))
+}
+
+/// The stream held `what`, so the reply is lost. Another attempt may do better.
+pub fn broken(what: impl AsRef<str>) -> Error {
+    Error::new(ErrorKind::Transient, format!("the reply held {}", what.as_ref()))
+}
+
+/// Whether a chunk's `error` field reports one. Some servers send an empty one with every chunk.
+pub fn is_error(field: Option<&RawValue>) -> bool {
+    field.is_some_and(|error| !matches!(error.get(), "\"\"" | "{}" | "false"))
+}
+
+/// Counts are running totals, so a reported one replaces the one before.
+pub fn update(count: &mut u64, reported: Option<u64>) {
+    *count = reported.unwrap_or(*count);
+}
+
+/// A call that is held back until it is known whether the model finished it.
+#[derive(Default)]
+pub struct PendingCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+    pub native: Option<Native>,
+}
+
+impl PendingCall {
+    /// Adds it to the draft. `stop` is what followed its arguments.
+    pub fn settle(self, stop: Stop, draft: &mut Draft<'_>) -> Result<(), Error> {
+        let Self { id, name, arguments, native } = self;
+        let arguments = match stop {
+            Stop::Done | Stop::Continue => Arguments::parse(arguments),
+            Stop::Length | Stop::Filtered => Arguments::parse_cut(arguments),
+        };
+        draft.call(ToolCall { id, name, arguments, native })
+    }
+}
+
+/// Arguments as text, whether they came as the text of an object or as the object.
+pub fn arguments_text(arguments: &Value) -> String {
+    match arguments {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        object => object.to_string(),
+    }
+}
