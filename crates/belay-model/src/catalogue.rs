@@ -43,6 +43,7 @@ const MODELS: &[(&str, u64, Rates, Option<LongContext>)] = &[
     ("gemini/gemini-3.5-flash", 1_048_576, [1.5, 9.0, 0.15, 1.5], FLAT),
     ("gemini/gemini-3.5-flash-lite", 1_048_576, [0.3, 2.5, 0.03, 0.3], FLAT),
     ("gemini/gemini-3.1-pro-preview", 1_048_576, [2.0, 12.0, 0.2, 2.0], ABOVE_200K),
+    ("openrouter/anthropic/claude-sonnet-5.6", 1_000_000, [2.0, 10.0, 0.1, 2.5], FLAT),
     ("deepseek/deepseek-v4-pro", 1_000_000, [1.32, 3.96, 0.044, 1.32], FLAT),
     ("deepseek/deepseek-flash", 1_000_000, [0.3, 1.2, 0.006, 0.3], FLAT),
     ("groq/openai/gpt-oss-120b", 131_072, [0.33, 0.71, 0.165, 0.33], FLAT),

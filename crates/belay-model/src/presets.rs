@@ -43,7 +43,7 @@ static PRESETS: &[Preset] = &[
         base_url: "https://generativelanguage.googleapis.com/v1beta",
         default_model: Some("gemini-3.8-flash") },
     Preset { name: "openrouter", wire: &chat::WIRE, key_variable: "OPENROUTER_API_KEY",
-        base_url: "https://openrouter.ai/api/v1", default_model: Some("anthropic/claude-sonnet-5") },
+        base_url: "https://openrouter.ai/api/v1", default_model: Some("anthropic/claude-sonnet-5.6") },
     Preset { name: "deepseek", wire: &chat::WIRE, key_variable: "DEEPSEEK_API_KEY",
         base_url: "https://api.deepseek.com/v1", default_model: Some("deepseek-v4-pro") },
     Preset { name: "groq", wire: &chat::WIRE, key_variable: "GROQ_API_KEY",

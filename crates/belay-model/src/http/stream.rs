@@ -20,7 +20,7 @@ use crate::{Draft, Error, ErrorKind, Stop};
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
 /// How long a reply that looks whole is given to go on, or to report its usage.
-const AFTERWORD: Duration = Duration::from_secs(5);
+const AFTERWORD: Duration = Duration::from_secs(10);
 
 /// How long the end of the body is waited for by the request, and then in the background.
 const PROMPT_END: Duration = Duration::from_millis(2);

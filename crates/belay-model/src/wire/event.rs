@@ -47,6 +47,11 @@ pub fn parse_field<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Resul
     parse(field.map_or("null", RawValue::get))
 }
 
+/// Parses a raw field that holds a piece of text, or nothing.
+pub fn piece(field: Option<&RawValue>) -> Result<Str<'_>, Error> {
+    parse_field::<Option<Str<'_>>>(field).map(Option::unwrap_or_default)
+}
+
 /// The stream held `what`, so the reply is lost. Another attempt may do better.
 pub fn broken(what: impl AsRef<str>) -> Error {
     Error::new(ErrorKind::Transient, format!("the reply held {}", what.as_ref()))

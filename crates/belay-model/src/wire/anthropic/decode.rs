@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::wire::event::{
-    PendingCall, Str, arguments_text, broken, elements, filled, parse, parse_field, text_in, update,
+    PendingCall, Str, arguments_text, broken, elements, parse, parse_field, piece, text_in, update,
 };
 use crate::wire::{DONE, Decoder, Flow, refusal};
 use crate::{Draft, Error, Native, Stop};
@@ -28,11 +28,12 @@ struct Event<'a> {
 
 #[derive(Deserialize)]
 struct Delta<'a> {
-    #[serde(borrow)]
-    text: Option<Str<'a>>,
-    thinking: Option<Str<'a>>,
-    signature: Option<Str<'a>>,
-    partial_json: Option<Str<'a>>,
+    #[serde(borrow, default, rename = "type")]
+    kind: Str<'a>,
+    text: Option<&'a RawValue>,
+    thinking: Option<&'a RawValue>,
+    signature: Option<&'a RawValue>,
+    partial_json: Option<&'a RawValue>,
 }
 
 /// A block that has started and not stopped.
@@ -116,12 +117,16 @@ impl Anthropic {
 
     fn delta(&mut self, index: u64, delta: &Delta<'_>, draft: &mut Draft<'_>) -> Result<(), Error> {
         let open = self.open.get_mut(&index).ok_or_else(|| broken("a piece of no open block"))?;
-        if let Some(piece) = filled(&delta.partial_json).or(filled(&delta.signature)) {
-            draft.reserve(piece.len())?;
-            open.held += piece;
-        }
-        draft.reasoning(filled(&delta.thinking).unwrap_or_default())?;
-        draft.text(filled(&delta.text).unwrap_or_default())
+        let held = match &*delta.kind {
+            "text_delta" => return draft.text(&piece(delta.text)?),
+            "thinking_delta" => return draft.reasoning(&piece(delta.thinking)?),
+            "input_json_delta" => piece(delta.partial_json)?,
+            "signature_delta" => piece(delta.signature)?,
+            _ => return Ok(()),
+        };
+        draft.reserve(held.len())?;
+        open.held += &held;
+        Ok(())
     }
 
     fn close(&mut self, index: u64, draft: &mut Draft<'_>) -> Result<(), Error> {

@@ -123,7 +123,9 @@ impl Decoder for Chat {
         if !self.details.is_empty() {
             draft.sign_reasoning(Native::new(mem::take(&mut self.details)))?;
         }
-        self.calls.drain(..).try_for_each(|(_, call)| call.settle(stop, draft))?;
+        // With no finish reason, nothing says that empty arguments were meant to be.
+        let ending = self.stop.unwrap_or(Stop::Length);
+        self.calls.drain(..).try_for_each(|(_, call)| call.settle(ending, draft))?;
         Ok(stop)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::wire::event::{
-    PendingCall, Str, arguments_text, broken, elements, parse, parse_field, text_in, update,
+    PendingCall, Str, arguments_text, broken, elements, parse, parse_field, piece, text_in, update,
 };
 use crate::wire::{DONE, Decoder, Flow, refusal, without_nulls};
 use crate::{Draft, Error, Native, Stop};
@@ -46,7 +46,7 @@ impl Decoder for Responses {
             return Ok(Flow::Open);
         }
         let event: Event<'_> = parse(data)?;
-        let delta = || parse_field::<Option<Str<'_>>>(event.delta).map(Option::unwrap_or_default);
+        let delta = || piece(event.delta);
         match event.kind.trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => {
                 let piece = delta()?;
