@@ -70,11 +70,19 @@ impl Remote {
     async fn send(&self, conversation: &Conversation) -> Result<Response, Error> {
         let url = &self.endpoint.url;
         let client = self.client.get_or_try_init(|| client::build(url)).await?;
-        let body = client::body(conversation.encoded.body(conversation, &self.target));
-        let response = client.post(url.clone()).headers(self.headers()?).body(body).send().await;
-        let response = response.map_err(|error| {
-            failure::unsent(error, url, self.has_answered.load(Ordering::Relaxed))
-        })?;
+        let headers = self.headers()?;
+        let post = || {
+            let body = client::body(conversation.encoded.body(conversation, &self.target));
+            client.post(url.clone()).headers(headers.clone()).body(body).send()
+        };
+        let has_answered = self.has_answered.load(Ordering::Relaxed);
+        let response = match post().await {
+            // A kept connection can close just as it is reused: llama.cpp offers to keep each one,
+            // and then does not. That is no failure of the server's, so it costs no retry.
+            Err(error) if has_answered && !error.is_connect() => post().await,
+            response => response,
+        };
+        let response = response.map_err(|error| failure::unsent(error, url, has_answered))?;
         self.has_answered.store(true, Ordering::Relaxed);
         failure::check(response).await
     }

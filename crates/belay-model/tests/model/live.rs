@@ -38,6 +38,7 @@ async fn a_real_server_takes_a_call_a_cancel_and_an_overflow() {
         conversation.extend(answered(&model, got.blocks));
 
         conversation.push(user(&"word ".repeat(50_000)));
-        assert_eq!(ask(&model, &conversation).await.error().kind(), ErrorKind::Overflow);
+        let error = ask(&model, &conversation).await.error();
+        assert_eq!(error.kind(), ErrorKind::Overflow, "{error}");
     }
 }

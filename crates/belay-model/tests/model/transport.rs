@@ -59,6 +59,16 @@ async fn one_connection_serves_every_step() {
 }
 
 #[tokio::test]
+async fn a_kept_connection_that_closes_as_it_is_reused_costs_no_retry() {
+    let whole = Reply::stream(text("openai", "Hi"));
+    let server = Server::start([whole.clone(), Reply::nothing(End::Break), whole]).await;
+    let model = open("openai", &server).with_retries(Retries::none());
+    for _ in 0..2 {
+        assert_eq!(ask(&model, &hello()).await.stop(), Stop::Done);
+    }
+}
+
+#[tokio::test]
 async fn a_body_left_open_after_the_last_event_holds_nothing_up() {
     let server = Server::start([Reply::stream(text("openai", "Hi")).then(End::Hang)]).await;
     let model = open("openai", &server);
