@@ -20,7 +20,7 @@ from google.genai import types as gemini
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
-from pydantic_core import SchemaValidator
+from pydantic_core import SchemaValidator, core_schema
 
 Json = dict[str, Any]
 
@@ -43,6 +43,9 @@ def tighten(schema: object) -> Any:
         return type(schema)(tighten(inner) for inner in schema)
     if not isinstance(schema, dict):
         return schema
+    if schema.get("type") == "model":
+        # A request may hold the SDK's reply objects, which take any field. JSON is never one.
+        return core_schema.is_instance_schema(schema["cls"], ref=schema.get("ref"))
     copy = {key: tighten(inner) for key, inner in schema.items()}
     if copy.get("type") == "generator":
         copy["type"] = "list"
@@ -245,7 +248,7 @@ def fault(check: Callable[[Json], None], path: Path) -> str | None:
         return "; ".join(
             f"{'.'.join(map(str, one['loc']))[-120:]}: {one['msg']}" for one in deepest
         )
-    except (RefusedError, KeyError, ValueError, UserWarning) as error:
+    except (RefusedError, AttributeError, KeyError, TypeError, ValueError, UserWarning) as error:
         return repr(error)
     return None
 
