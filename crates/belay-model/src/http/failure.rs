@@ -105,14 +105,18 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 pub fn explain(error: Error, model: &str, endpoint: &Endpoint) -> Error {
     let variable = endpoint.key_variable;
     let key = endpoint.key.as_ref().map(ExposeSecret::expose_secret);
+    let mentions = |word| error.to_string().contains(word);
     let advice = match error.kind() {
         ErrorKind::Auth if key.is_none() => format!("; no key was sent, so set {variable}"),
         ErrorKind::Auth => format!("; check {variable}"),
         ErrorKind::Quota => "; check the account's credit and quota".into(),
+        ErrorKind::Unreachable if mentions("certificate") => {
+            "; to trust a private authority, set SSL_CERT_FILE".into()
+        }
         ErrorKind::Unreachable => {
             "; check the base URL, any proxy, and that the server is up".into()
         }
-        ErrorKind::Invalid | ErrorKind::Transient if error.to_string().contains("image") => {
+        ErrorKind::Invalid | ErrorKind::Transient if mentions("image") => {
             "; if this model takes no images, set `images = false` for it".into()
         }
         _ => String::new(),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::{DONE, refusal};
 use crate::{Arguments, Draft, Error, ErrorKind, Native, Stop, ToolCall};
 
 /// A string that borrows from its event unless it holds escapes. A bare `Cow` in an `Option`
@@ -20,6 +21,36 @@ impl Deref for Str<'_> {
 
     fn deref(&self) -> &str {
         &self.0
+    }
+}
+
+/// An event of a format that names each one's type. Its fields stay raw, since an event of an
+/// unknown type may give them any shape.
+#[derive(Default, Deserialize)]
+pub struct Event<'a> {
+    #[serde(borrow, default, rename = "type")]
+    pub kind: Str<'a>,
+    pub delta: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+    // Anthropic's.
+    pub index: Option<&'a RawValue>,
+    pub content_block: Option<&'a RawValue>,
+    pub message: Option<&'a RawValue>,
+    pub usage: Option<&'a RawValue>,
+    // Responses'.
+    pub item: Option<&'a RawValue>,
+    pub response: Option<&'a RawValue>,
+}
+
+impl<'a> Event<'a> {
+    /// Fails if the event reports an error. A gateway's `[DONE]` is an event of no type.
+    pub fn read(data: &'a str) -> Result<Self, Error> {
+        let event = if data == DONE { Self::default() } else { parse(data)? };
+        match &*event.kind {
+            "error" => Err(refusal::in_stream(data)),
+            "" if is_error(event.error) => Err(refusal::in_stream(data)),
+            _ => Ok(event),
+        }
     }
 }
 

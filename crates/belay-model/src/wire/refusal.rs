@@ -18,6 +18,7 @@ const OVERFLOW: &[&str] = &[
     "context size has been exceeded",
     "maximum context length",
     "maximum prompt length",
+    "is too long to fit into the model",
     "exceed the configured limit",
     "exceeds the maximum number of tokens",
     "input token count",

@@ -8,23 +8,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::wire::event::{
-    PendingCall, Str, arguments_text, broken, elements, parse, parse_field, piece, text_in, update,
+    Event, PendingCall, Str, arguments_text, broken, elements, parse_field, piece, text_in, update,
 };
-use crate::wire::{DONE, Decoder, Flow, refusal};
+use crate::wire::{Decoder, Flow};
 use crate::{Draft, Error, Native, Stop};
-
-/// Fields stay raw, since an event of an unknown type may give them any shape.
-#[derive(Deserialize)]
-struct Event<'a> {
-    #[serde(borrow, default, rename = "type")]
-    kind: Str<'a>,
-    index: Option<&'a RawValue>,
-    delta: Option<&'a RawValue>,
-    content_block: Option<&'a RawValue>,
-    message: Option<&'a RawValue>,
-    usage: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
-}
 
 #[derive(Deserialize)]
 struct Delta<'a> {
@@ -55,10 +42,7 @@ pub struct Anthropic {
 
 impl Decoder for Anthropic {
     fn event(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Flow, Error> {
-        if data == DONE {
-            return Ok(Flow::Open);
-        }
-        let event: Event<'_> = parse(data)?;
+        let event = Event::read(data)?;
         let index = || parse_field::<u64>(event.index);
         match &*event.kind {
             "content_block_delta" => self.delta(index()?, &parse_field(event.delta)?, draft)?,
@@ -79,8 +63,6 @@ impl Decoder for Anthropic {
                 self.summary(&parse_field(event.delta)?, &parse_field(event.usage)?, draft)?;
             }
             "message_stop" => return Ok(Flow::Ended),
-            "error" => return Err(refusal::in_stream(data)),
-            "" if event.error.is_some() => return Err(refusal::in_stream(data)),
             _ => {}
         }
         Ok(Flow::Open)

@@ -2,26 +2,13 @@
 
 use std::collections::HashSet;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::wire::event::{
-    PendingCall, Str, arguments_text, broken, elements, parse, parse_field, piece, text_in, update,
+    Event, PendingCall, arguments_text, broken, elements, parse_field, piece, text_in, update,
 };
-use crate::wire::{DONE, Decoder, Flow, refusal, without_nulls};
+use crate::wire::{Decoder, Flow, refusal, without_nulls};
 use crate::{Draft, Error, Native, Stop};
-
-/// Fields stay raw, since an event of an unknown type may give them any shape.
-#[derive(Deserialize)]
-struct Event<'a> {
-    #[serde(borrow, default, rename = "type")]
-    kind: Str<'a>,
-    delta: Option<&'a RawValue>,
-    item: Option<&'a RawValue>,
-    response: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
-}
 
 /// Items are taken from `output_item.done`; deltas serve only to show their text early.
 #[derive(Default)]
@@ -42,10 +29,7 @@ pub struct Responses {
 
 impl Decoder for Responses {
     fn event(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Flow, Error> {
-        if data == DONE {
-            return Ok(Flow::Open);
-        }
-        let event: Event<'_> = parse(data)?;
+        let event = Event::read(data)?;
         let delta = || piece(event.delta);
         match event.kind.trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => {
@@ -74,8 +58,6 @@ impl Decoder for Responses {
                 self.conclude(kind, &response, draft)?;
                 return Ok(Flow::Ended);
             }
-            "error" => return Err(refusal::in_stream(data)),
-            "" if event.error.is_some() => return Err(refusal::in_stream(data)),
             _ => {}
         }
         Ok(Flow::Open)
