@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from google.genai import types as gemini
@@ -34,7 +34,7 @@ def require(condition: object, complaint: str) -> None:
         raise RefusedError(complaint)
 
 
-def tighten(schema: object) -> Any:
+def tighten(schema: object) -> object:
     """Copy a pydantic schema, so that it refuses unknown fields and checks every `Iterable`.
 
     Pydantic checks an `Iterable` only as it is consumed, which would let any history through.
@@ -56,7 +56,8 @@ def tighten(schema: object) -> Any:
 
 @cache
 def validator(params: type) -> SchemaValidator:
-    return SchemaValidator(tighten(TypeAdapter(params).core_schema))
+    schema = tighten(TypeAdapter(params).core_schema)
+    return SchemaValidator(cast("core_schema.CoreSchema", schema))
 
 
 def check_types(params: type, body: Json) -> None:
