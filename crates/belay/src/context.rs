@@ -7,10 +7,12 @@ use std::{fmt, io};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::error::Error;
 use crate::fold::entry::Entry;
 use crate::jobs::Jobs;
 use crate::ledger::Ledger;
 use crate::settings::Settings;
+use crate::tool::{AnyTool, Registry};
 use crate::util::lock;
 
 /// A pod from the inside. Holding one does not keep the pod running.
@@ -18,6 +20,7 @@ use crate::util::lock;
 pub struct PodContext {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) jobs: Jobs,
+    pub(crate) registry: Arc<Mutex<Registry>>,
     output: Arc<OutputDir>,
 }
 
@@ -30,7 +33,7 @@ impl PodContext {
     pub(crate) fn new(ledger: Arc<Ledger>, output_dir: Option<&Path>) -> Self {
         let temporary = || OutputDir::Temporary(Mutex::default());
         let output = Arc::new(output_dir.map_or_else(temporary, |dir| OutputDir::Kept(dir.into())));
-        Self { jobs: Jobs::new(ledger.clone()), ledger, output }
+        Self { jobs: Jobs::new(ledger.clone()), ledger, registry: Arc::default(), output }
     }
 
     /// The pod's name.
@@ -46,6 +49,12 @@ impl PodContext {
     /// Its background jobs.
     pub fn jobs(&self) -> &Jobs {
         &self.jobs
+    }
+
+    /// Replaces the tools of the set called `set`, from the next request on, as when a server
+    /// that offers tools is late. That starts a new prefix, which costs the provider's cache.
+    pub fn set_tools(&self, set: &str, tools: Vec<AnyTool>) -> Result<(), Error> {
+        lock(&self.registry).set_tools(set, tools)
     }
 
     /// Warns the people who watch it, now or later.

@@ -16,7 +16,6 @@ use crate::hooks::Hooks;
 use crate::ledger::Ledger;
 use crate::settings::Settings;
 use crate::status::Status;
-use crate::tool::AnyTool;
 use crate::turn::Halt;
 use crate::util::lock;
 
@@ -39,7 +38,6 @@ struct Live {
 
 pub(crate) struct Shared {
     pub context: PodContext,
-    pub tools: Vec<AnyTool>,
     pub hooks: Hooks,
     pub grace: Duration,
     pub parallel_calls: usize,
@@ -51,21 +49,12 @@ impl Shared {
     pub fn new(
         context: PodContext,
         model: Model,
-        tools: Vec<AnyTool>,
         hooks: Hooks,
         grace: Duration,
         parallel_calls: usize,
     ) -> Self {
         let live = Mutex::new(Live::new(model, &context.settings()));
-        Self {
-            context,
-            tools,
-            hooks,
-            grace,
-            parallel_calls,
-            life: watch::Sender::new(Life::Alive),
-            live,
-        }
+        Self { context, hooks, grace, parallel_calls, life: watch::Sender::new(Life::Alive), live }
     }
 
     pub fn ledger(&self) -> &Arc<Ledger> {

@@ -1,17 +1,16 @@
 //! How a pod is assembled, and taken apart.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belay_model::{Model, ToolSpec};
+use belay_model::Model;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::table::{Phase, Signal};
 use super::{Configurer, PodController};
 use crate::context::PodContext;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::State;
 use crate::fold::entry::Entry;
 use crate::handle::PodHandle;
@@ -25,6 +24,7 @@ use crate::shared::{Life, Shared};
 use crate::socket::Server;
 use crate::stored::{load, read_mail};
 use crate::tool::AnyTool;
+use crate::util::lock;
 
 /// Handlers take microseconds, so this only smooths bursts.
 const ORDER_QUEUE: usize = 64;
@@ -53,8 +53,8 @@ impl PodController {
         let context = initialise(&plan).await?;
         let ledger = context.ledger.clone();
         settle_settings(&ledger, &plan)?;
-        let tools = register_tools(plan.tools, &context)?;
-        record_prefix(&ledger, plan.system, &tools);
+        lock(&context.registry).set_system(plan.system);
+        register_tools(plan.tools, &context)?;
         // Listen, then read the mail: a sender posts, then tries the socket. One of the two sees.
         let listener = plan.runtime_dir.as_ref().map(RuntimeDir::listen).transpose()?;
         let mail = read_mail(&*ledger.journal, &ledger.pod).await?;
@@ -62,8 +62,7 @@ impl PodController {
         let writer = AbortOnDropHandle::new(tokio::spawn(ledger.clone().write_behind()));
         ledger.confirm(ledger.seq()).await?;
 
-        let shared =
-            Shared::new(context, plan.model, tools, plan.hooks, plan.grace, plan.parallel_calls);
+        let shared = Shared::new(context, plan.model, plan.hooks, plan.grace, plan.parallel_calls);
         let (sender, orders) = mpsc::channel(ORDER_QUEUE);
         let handle = PodHandle::new(sender, Arc::new(shared));
         let server = listener.map(|listener| Server::start(listener, handle.downgrade()));
@@ -111,6 +110,9 @@ impl PodController {
         drop((writer, runtime_dir));
         shared.life.send_replace(Life::Ended(recorded.clone()));
         shared.ledger().close();
+        // Tools hold the context that holds them.
+        let tools = std::mem::take(&mut *lock(&shared.context.registry));
+        drop(tools);
         if let Some(server) = server {
             server.drain().await;
         }
@@ -148,27 +150,6 @@ fn settle_settings(ledger: &Ledger, plan: &Blueprint) -> Result<()> {
     })
 }
 
-fn register_tools(factories: Vec<ToolFactory>, context: &PodContext) -> Result<Vec<AnyTool>> {
-    let tools: Vec<_> = factories.into_iter().flat_map(|factory| factory(context)).collect();
-    let mut names = HashSet::new();
-    for ToolSpec { name, parameters, .. } in tools.iter().map(AnyTool::spec) {
-        if !names.insert(name) {
-            return Err(Error::invalid(format!("two tools are named `{name}`")));
-        }
-        if parameters.get("type").is_none_or(|kind| kind != "object") {
-            return Err(Error::invalid(format!("the arguments of `{name}` must be a struct")));
-        }
-    }
-    Ok(tools)
-}
-
-/// A changed prompt or tool list starts a new prefix.
-fn record_prefix(ledger: &Ledger, system: String, tools: &[AnyTool]) {
-    let tools: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
-    ledger.write(|pen| {
-        let old = &pen.history.conversation;
-        if old.system() != system || old.tools() != tools || old.cache_key().is_none() {
-            pen.append(Entry::Prefix { system, tools });
-        }
-    });
+fn register_tools(factories: Vec<ToolFactory>, context: &PodContext) -> Result<()> {
+    context.set_tools("", factories.into_iter().flat_map(|factory| factory(context)).collect())
 }

@@ -162,9 +162,11 @@ pub(crate) enum ItemKind {
 /// What the final answer to a prompt must look like.
 pub(crate) struct AnswerFormat {
     pub instruction: String,
-    /// Says what is wrong with an answer.
-    pub fault: Box<dyn Fn(&str) -> Option<String> + Send + Sync>,
+    pub fault: Box<FindFault>,
 }
+
+/// Says what is wrong with an answer.
+type FindFault = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 impl fmt::Debug for AnswerFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -19,11 +19,13 @@ const QUEUE: usize = 1024;
 /// Tells the caller how it went, given whether its transaction committed.
 type Answer = Box<dyn FnOnce(&Result<()>) + Send>;
 
+/// Given no connection if the transaction has failed already. Also returns a failure of its own
+/// that must undo the transaction.
+type Write = Box<dyn FnOnce(Option<&Connection>) -> (Answer, Result<()>) + Send>;
+
 enum Job {
     Read(Box<dyn FnOnce(&Connection) + Send>),
-    /// Given no connection if the transaction has failed already. Also returns a failure of its
-    /// own that must undo the transaction.
-    Write(Box<dyn FnOnce(Option<&Connection>) -> (Answer, Result<()>) + Send>),
+    Write(Write),
     Close(oneshot::Sender<()>),
 }
 

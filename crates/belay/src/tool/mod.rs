@@ -1,6 +1,7 @@
 //! Tools: typed functions that a model can call.
 
 mod output;
+mod registry;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::output::{Excerpt, IntoOutput, Output};
+pub(crate) use self::registry::Registry;
 
 /// A tool's arguments: a struct, whose schema and doc comments the model is shown.
 pub trait Args: DeserializeOwned + JsonSchema + Send + 'static {}

@@ -12,6 +12,7 @@ use crate::event::{Outcome, Reason};
 use crate::fold::entry::Entry;
 use crate::hooks::{OnRequest, Request};
 use crate::pen::Pen;
+use crate::util::lock;
 
 /// The most calls in one reply.
 const MAX_CALLS: usize = 1024;
@@ -28,6 +29,7 @@ impl Turn {
     pub(super) async fn ask_model(&mut self) -> Flow {
         self.compact_ahead().await?;
         self.consult_request_hooks().await?;
+        self.record_prefix();
         let mut overflows = 0;
         loop {
             self.check_limits()?;
@@ -46,6 +48,18 @@ impl Turn {
                 Err(error) => return Err(Halt::error(error).into()),
             }
         }
+    }
+
+    /// A changed system prompt or tool list starts a new prefix.
+    fn record_prefix(&self) {
+        let change = lock(&self.shared.context.registry).take_change();
+        let Some((system, tools)) = change else { return };
+        self.ledger().write(|pen| {
+            let old = &pen.history.conversation;
+            if old.system() != system || old.tools() != tools || old.cache_key().is_none() {
+                pen.append(Entry::Prefix { system, tools });
+            }
+        });
     }
 
     async fn consult_request_hooks(&self) -> Flow {

@@ -13,7 +13,7 @@ use crate::fold::Fold;
 use crate::fold::entry::{Answer, Entry};
 use crate::hooks::{Call, OnCall};
 use crate::tool::{AnyTool, Output};
-use crate::util::clip;
+use crate::util::{clip, lock};
 
 pub(super) enum Vetted {
     Run(Task<Output>, Claim),
@@ -67,12 +67,12 @@ impl Turn {
         Ok(Vetted::Run(prepared.0, prepared.1))
     }
 
-    fn find_tool(&self, name: &str) -> anyhow::Result<&AnyTool> {
-        let tools = &self.shared.tools;
-        if let Some(tool) = tools.iter().find(|tool| tool.spec().name == name) {
-            return Ok(tool);
+    fn find_tool(&self, name: &str) -> anyhow::Result<AnyTool> {
+        let registry = lock(&self.shared.context.registry);
+        if let Some(tool) = registry.tools().find(|tool| tool.spec().name == name) {
+            return Ok(tool.clone());
         }
-        let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
+        let names: Vec<_> = registry.tools().map(|tool| tool.spec().name.as_str()).collect();
         bail!("There is no tool named {:?}. The tools are: {}.", clip(name, 200), names.join(", "))
     }
 
