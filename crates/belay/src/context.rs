@@ -51,6 +51,12 @@ impl PodContext {
         &self.jobs
     }
 
+    /// Runs `task` for as long as the pod does, such as a server behind some of its tools. Unlike a
+    /// job, it is not recorded or shown. Shutdown interrupts it, and waits for its end.
+    pub fn attend(&self, task: belay_call::Task<()>) {
+        self.jobs.attend(task);
+    }
+
     /// Replaces the tools of the set called `set`, from the next request on, as when a server
     /// that offers tools is late. That starts a new prefix, which costs the provider's cache.
     pub fn set_tools(&self, set: &str, tools: Vec<AnyTool>) -> Result<(), Error> {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use belay_call::{Handle, Outcome, Report, Task};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -42,11 +43,22 @@ pub struct Jobs {
     /// May be locked inside the ledger's lock, never the other way round.
     running: Arc<Mutex<HashMap<u64, Running>>>,
     watchers: TaskTracker,
+    shutdown: CancellationToken,
 }
 
 impl Jobs {
     pub(crate) fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, running: Arc::default(), watchers: TaskTracker::new() }
+        let (running, watchers, shutdown) = Default::default();
+        Self { ledger, running, watchers, shutdown }
+    }
+
+    pub(crate) fn attend(&self, mut task: Task<()>) {
+        let shutdown = self.shutdown.clone();
+        self.watchers.spawn(async move {
+            shutdown.run_until_cancelled(task.wait()).await;
+            task.handle().interrupt();
+            task.wait().await;
+        });
     }
 
     /// Fails if there is no room for another job. Ask before starting its work.
@@ -140,10 +152,16 @@ impl Jobs {
         self.get(id)
     }
 
+    /// Interrupts what the pod attends when it is dropped, unless it is disarmed.
+    pub(crate) fn guard(&self) -> DropGuard {
+        self.shutdown.clone().drop_guard()
+    }
+
     /// Interrupts every job, and any that starts later.
     pub(crate) fn shut_down(&self) {
         let mut running = lock(&self.running);
         self.watchers.close();
+        self.shutdown.cancel();
         for (handle, stopper) in running.values_mut() {
             stopper.get_or_insert(Stopper::Shutdown);
             handle.interrupt();

@@ -54,6 +54,7 @@ impl PodController {
         let ledger = context.ledger.clone();
         settle_settings(&ledger, &plan)?;
         lock(&context.registry).set_system(plan.system);
+        let unless_started = context.jobs.guard();
         register_tools(plan.tools, &context)?;
         // Listen, then read the mail: a sender posts, then tries the socket. One of the two sees.
         let listener = plan.runtime_dir.as_ref().map(RuntimeDir::listen).transpose()?;
@@ -70,6 +71,7 @@ impl PodController {
         if plan.wakes_by_itself {
             controller.signal_now(Signal::Inbox)?;
         }
+        unless_started.disarm();
         tokio::spawn(async move {
             controller.controller_loop().await;
             controller.exit(writer, server, plan.runtime_dir).await;
