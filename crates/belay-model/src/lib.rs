@@ -43,6 +43,7 @@ pub use draft::{Draft, MAX_REPLY_BYTES, Progress};
 pub use error::{Error, ErrorKind};
 pub use facts::{Facts, LongContext, Price};
 pub use futures_util::future::BoxFuture;
+pub use http::client::http_client;
 pub use message::{
     Arguments, Block, Image, Message, Native, Part, Stop, ToolCall, ToolResult, ToolSpec, Usage,
 };

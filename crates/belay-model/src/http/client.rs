@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, ClientBuilder, Url, redirect};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
@@ -18,20 +18,23 @@ use crate::{Error, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A client for `url`. It speaks HTTP/1.1 alone, so dropping a request closes its connection.
 pub async fn build(url: &Url) -> Result<Client, Error> {
+    http_client(url).await?.build().map_err(unusable)
+}
+
+/// The start of an HTTP client for `url`, with belay's TLS set-up. It follows no redirect, and
+/// speaks HTTP/1.1 alone, so dropping a request closes its connection.
+pub async fn http_client(url: &Url) -> Result<ClientBuilder, Error> {
     let tls = match url.scheme() {
         "https" => trusting_the_system().await?,
         _ => tls()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth(),
     };
-    Client::builder()
+    Ok(Client::builder()
         .tls_backend_preconfigured(tls)
         .user_agent(concat!("belay/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         // A redirect would carry the key, and the conversation, to wherever it points.
-        .redirect(redirect::Policy::none())
-        .build()
-        .map_err(unusable)
+        .redirect(redirect::Policy::none()))
 }
 
 /// Reading the system's certificates blocks, so it is done once, on another thread.

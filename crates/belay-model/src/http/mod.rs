@@ -1,6 +1,6 @@
 //! A provider that speaks one of the wire formats over HTTP.
 
-mod client;
+pub mod client;
 mod failure;
 mod stream;
 
