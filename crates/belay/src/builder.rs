@@ -152,8 +152,8 @@ impl Builder {
         before_call, call: Call => OnCall
     }
     hook! {
-        /// Sees each result before it is recorded. If it fails, the output is withheld. After a
-        /// stop it has the grace to finish, and then the result is recorded as it stands.
+        /// Sees each result before it is recorded. If it fails, or outlasts the grace after a
+        /// stop, the outcome stands and the output is withheld.
         after_call, result: CallResult => OnResult
     }
     hook! {

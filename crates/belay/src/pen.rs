@@ -137,6 +137,9 @@ impl Pen {
         }
         if self.status == State::Running {
             self.lose_calls();
+            if self.cancelling {
+                self.give_up();
+            }
             let cause = Some("the host died in mid-turn".to_owned());
             self.set_status(State::Paused, Some(Reason::Error), cause.clone());
             self.append(Entry::TurnEnd { turn: self.turn, reason: Reason::Error, cause });

@@ -35,6 +35,8 @@ impl Address {
 pub struct RuntimeDir {
     path: PathBuf,
     lock: File,
+    /// Holds the socket, if `path` is too long for its address.
+    short: Option<TempDir>,
 }
 
 pub(crate) fn private_temp_dir() -> io::Result<TempDir> {
@@ -55,7 +57,7 @@ impl RuntimeDir {
         let Some(lock) = take_lock(&path).map_err(failed)? else {
             return Err(Error::new(ErrorKind::Owned, "the pod is running in another process"));
         };
-        let dir = Self { path: std::path::absolute(&path).map_err(failed)?, lock };
+        let dir = Self { path: std::path::absolute(&path).map_err(failed)?, lock, short: None };
         dir.remove_address();
         Ok(dir)
     }
@@ -71,11 +73,12 @@ impl RuntimeDir {
     }
 
     /// Binds the socket, and then publishes its address.
-    pub(crate) fn listen(&self) -> Result<UnixListener> {
-        let listen = || {
+    pub(crate) fn listen(&mut self) -> Result<UnixListener> {
+        let mut listen = || {
             let mut socket = self.path.join("socket");
             if socket.as_os_str().len() > MAX_SOCKET_PATH {
-                socket = private_dir_in(Path::new("/tmp"))?.keep().join("socket");
+                socket =
+                    self.short.insert(private_dir_in(Path::new("/tmp"))?).path().join("socket");
             }
             let _ = fs::remove_file(&socket);
             let listener = UnixListener::bind(&socket)?;

@@ -127,6 +127,7 @@ impl PodController {
         let spent = self.shared.limit_spent(pen);
         let facts = Facts {
             inbox_wants: pen.inbox.wants(),
+            first_queued: pen.inbox.first_queued(),
             unfinished: pen.history.owed,
             cancelled: pen.cancelling,
             limit_spent: spent.is_some(),

@@ -49,15 +49,18 @@ pub(crate) struct Blueprint {
 }
 
 impl PodController {
-    pub async fn spawn(plan: Blueprint) -> Result<PodHandle> {
-        let context = initialise(&plan).await?;
+    pub async fn spawn(mut plan: Blueprint) -> Result<PodHandle> {
+        check_name(&plan.name)?;
+        // Before the claim, which creates the pod and unseats its owner.
+        settings_of(&plan, Settings::default()).check(&plan.model)?;
+        let context = initialise(&plan.name, &plan.journal, plan.runtime_dir.as_ref()).await?;
         let ledger = context.ledger.clone();
         settle_settings(&ledger, &plan)?;
         lock(&context.registry).set_system(plan.system);
         let unless_started = context.jobs.guard();
         register_tools(plan.tools, &context)?;
         // Listen, then read the mail: a sender posts, then tries the socket. One of the two sees.
-        let listener = plan.runtime_dir.as_ref().map(RuntimeDir::listen).transpose()?;
+        let listener = plan.runtime_dir.as_mut().map(RuntimeDir::listen).transpose()?;
         let mail = read_mail(&*ledger.journal, &ledger.pod).await?;
         ledger.write(|pen| pen.take_mail(mail));
         let writer = AbortOnDropHandle::new(tokio::spawn(ledger.clone().write_behind()));
@@ -123,16 +126,17 @@ impl PodController {
 }
 
 /// Takes the pod over, folds its journal, and accounts for a host that died.
-async fn initialise(plan: &Blueprint) -> Result<PodContext> {
-    check_name(&plan.name)?;
-    let name: Arc<str> = plan.name.as_str().into();
-    // Before the claim, which creates the pod and unseats its owner.
-    settings_of(plan, Settings::default()).check(&plan.model)?;
-    let epoch = plan.journal.claim(&name).await?;
-    let fold = load(&plan.journal, &name).await?;
-    let ledger = Ledger::new(name, plan.journal.clone(), epoch, fold);
+async fn initialise(
+    name: &str,
+    journal: &Arc<dyn Journal>,
+    dir: Option<&RuntimeDir>,
+) -> Result<PodContext> {
+    let name: Arc<str> = name.into();
+    let epoch = journal.claim(&name).await?;
+    let fold = load(journal, &name).await?;
+    let ledger = Ledger::new(name, journal.clone(), epoch, fold);
     ledger.write(|pen| if pen.seq == 0 { pen.begin() } else { pen.recover() });
-    let output_dir = plan.runtime_dir.as_ref().map(RuntimeDir::output_dir);
+    let output_dir = dir.map(RuntimeDir::output_dir);
     Ok(PodContext::new(Arc::new(ledger), output_dir.as_deref()))
 }
 

@@ -21,6 +21,8 @@ pub(super) enum Stop {
     Interrupt,
     Pause,
     Cancel,
+    /// The Cancel decides how the turn ends, and the Pause still keeps the next from starting.
+    CancelThenPause,
     Shutdown,
 }
 
@@ -50,6 +52,8 @@ pub(super) struct Facts {
     /// The turn that the inbox calls for. A run staged during a turn waits there, so it cannot be
     /// overwritten, and a Cancel unstages it by holding it.
     pub inbox_wants: Option<PendingRun>,
+    /// The oldest prompt that is owed a turn of its own.
+    pub first_queued: Option<u64>,
     /// There is a turn to continue.
     pub unfinished: bool,
     /// A Cancel came during this turn.
@@ -92,8 +96,10 @@ pub(super) fn transition(phase: Phase, signal: Signal, facts: Facts) -> Result<S
 
     let to = |phase, effects| Step { phase, needs_run: None, effects };
     let stage = |needs_run, effects| Step { phase: Idle, needs_run, effects };
-    let stopping = |stop: Stop| match phase {
-        Stopping(earlier) => Stopping(stop.max(earlier)),
+    let stopping = |stop: Stop| match (phase, stop) {
+        (Stopping(Stop::Cancel), Stop::Pause) => Stopping(Stop::CancelThenPause),
+        (Stopping(Stop::CancelThenPause), Stop::Cancel) => Stopping(Stop::Cancel),
+        (Stopping(earlier), _) => Stopping(stop.max(earlier)),
         _ => Stopping(stop),
     };
     Ok(match (signal, phase) {
@@ -106,7 +112,8 @@ pub(super) fn transition(phase: Phase, signal: Signal, facts: Facts) -> Result<S
             }
             earlier => stage(earlier, &[]),
         },
-        (Signal::Run { input, .. }, Paused) => {
+        (Signal::Run { input, mode }, Paused) => {
+            let input = facts.first_queued.filter(|_| mode == Mode::Queue).unwrap_or(input);
             stage(Some(PendingRun::InterruptAndRun { input }), &[E::GiveUp])
         }
         (Signal::Run { mode: Mode::Interrupt, .. }, Running) => {
@@ -140,7 +147,13 @@ pub(super) fn transition(phase: Phase, signal: Signal, facts: Facts) -> Result<S
         (Signal::TurnEnded(_), Stopping(Stop::Shutdown)) => {
             to(Exiting(State::Paused), if facts.cancelled { &[E::GiveUp] } else { &[] })
         }
-        (Signal::TurnEnded(_), Stopping(Stop::Interrupt | Stop::Cancel))
+        (Signal::TurnEnded(_), Stopping(Stop::CancelThenPause)) if facts.inbox_wants.is_some() => {
+            to(Paused, &[E::GiveUp])
+        }
+        (
+            Signal::TurnEnded(_),
+            Stopping(Stop::Interrupt | Stop::Cancel | Stop::CancelThenPause),
+        )
         | (Signal::TurnEnded(Some(Reason::Finished | Reason::Cancelled)), Running) => {
             stage(facts.inbox_wants, &[E::GiveUp])
         }

@@ -1,6 +1,6 @@
 //! Input that was accepted and has not entered history. Waking is derived from it alone.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::entry::{Item, ItemKind, PREVIEW};
 use crate::error::{Error, ErrorKind, Result};
@@ -25,9 +25,35 @@ pub(crate) enum PendingRun {
     Resume,
 }
 
+/// What an item asks of the pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Urge {
+    /// A turn of its own. All the others join the next request.
+    OwnTurn,
+    Interrupt,
+    /// A turn, if none is running.
+    Turn,
+    Wake,
+    Nothing,
+}
+
+impl Urge {
+    fn of(item: &Item) -> Self {
+        match item.kind {
+            _ if item.held => Self::Nothing,
+            ItemKind::Prompt(Mode::Queue) => Self::OwnTurn,
+            ItemKind::Prompt(Mode::Interrupt) => Self::Interrupt,
+            ItemKind::Prompt(Mode::Steer) | ItemKind::Compact => Self::Turn,
+            ItemKind::Notification { .. } => Self::Wake,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Inbox {
     items: BTreeMap<u64, Item>,
+    /// The ids in `items` by their urge, so that no question about the inbox walks all of it.
+    by_urge: BTreeSet<(Urge, u64)>,
     last_id: u64,
     bytes: usize,
     keys: HashSet<String>,
@@ -76,14 +102,18 @@ impl Inbox {
     }
 
     pub(super) fn add(&mut self, id: u64, item: Item) {
-        self.last_id = id;
+        self.last_id = self.last_id.max(id);
+        self.by_urge.insert((Urge::of(&item), id));
         self.bytes += item.size();
         self.note_key(item.key.clone());
         self.items.insert(id, item);
     }
 
     pub(super) fn remove(&mut self, id: u64) -> Option<Item> {
-        self.items.remove(&id).inspect(|item| self.bytes -= item.size())
+        let item = self.items.remove(&id)?;
+        self.by_urge.remove(&(Urge::of(&item), id));
+        self.bytes -= item.size();
+        Some(item)
     }
 
     /// Its key is free again, since it never reached the model.
@@ -94,37 +124,40 @@ impl Inbox {
     }
 
     pub(super) fn give_turn_to(&mut self, id: u64) {
-        if let Some(Item { kind: ItemKind::Prompt(mode), .. }) = self.items.get_mut(&id) {
+        let Some(mut item) = self.remove(id) else { return };
+        if let ItemKind::Prompt(mode) = &mut item.kind {
             *mode = Mode::Steer;
         }
+        self.add(id, item);
     }
 
     pub(super) fn hold(&mut self) {
         self.items.values_mut().for_each(|item| item.held = true);
+        self.by_urge = self.items.keys().map(|&id| (Urge::Nothing, id)).collect();
+    }
+
+    fn first(&self, urge: Urge) -> Option<u64> {
+        self.by_urge.range((urge, 0)..=(urge, u64::MAX)).next().map(|&(_, id)| id)
+    }
+
+    pub fn first_queued(&self) -> Option<u64> {
+        self.first(Urge::OwnTurn)
     }
 
     /// The turn that the inbox calls for, if any.
     pub fn wants(&self) -> Option<PendingRun> {
-        let (mut prompt, mut notification) = (None, None);
-        for (&input, item) in self.items.iter().filter(|(_, item)| !item.held) {
-            match item.kind {
-                ItemKind::Prompt(Mode::Interrupt) => {
-                    return Some(PendingRun::InterruptAndRun { input });
-                }
-                ItemKind::Notification { .. } => {
-                    notification = Some(PendingRun::RunForNotification)
-                }
-                _ => prompt = prompt.or(Some(PendingRun::Run { input })),
-            }
-        }
-        prompt.or(notification)
+        let interrupt = self.first(Urge::Interrupt);
+        let prompt = self.first_queued().into_iter().chain(self.first(Urge::Turn)).min();
+        (interrupt.map(|input| PendingRun::InterruptAndRun { input }))
+            .or(prompt.map(|input| PendingRun::Run { input }))
+            .or(self.first(Urge::Wake).map(|_| PendingRun::RunForNotification))
     }
 
     /// What joins the next request: all but the prompts that are still owed a turn of their own.
     pub fn due(&self) -> Vec<(u64, Item)> {
-        let is_due = |item: &Item| item.held || item.kind != ItemKind::Prompt(Mode::Queue);
-        let due = self.items.iter().filter(|(_, item)| is_due(item));
-        due.map(|(&id, item)| (id, item.clone())).collect()
+        let due = self.by_urge.range((Urge::Interrupt, 0)..).map(|&(_, id)| id);
+        let due = BTreeSet::from_iter(due).into_iter();
+        due.filter_map(|id| Some((id, self.get(id)?.clone()))).collect()
     }
 
     pub fn list(&self) -> Vec<InboxItem> {

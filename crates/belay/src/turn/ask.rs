@@ -150,7 +150,10 @@ impl Turn {
                 self.end = Halt::new(Reason::Finished, CUT);
                 Ok(())
             }
-            Some(_) => Ok(()),
+            Some(_) => {
+                self.end = Halt::FINISHED;
+                Ok(())
+            }
         }
     }
 }

@@ -109,14 +109,14 @@ impl Turn {
             return;
         }
         let mut result = CallResult { call: member.call.clone(), outcome, output };
-        // A result is never lost to a hook: after a stop they get the grace, and are then skipped.
+        // After a stop the hooks get the grace. The outcome is recorded whatever they do.
         tokio::select! {
             biased;
             reason = self.review(&mut result) => if let Some(reason) = reason {
                 lock(pause).get_or_insert(reason);
                 self.brake.coast();
             },
-            () = self.brake.grace_over(self.shared.grace) => {}
+            () = self.brake.grace_over(self.shared.grace) => withhold(&mut result, "a hook was cut short"),
         }
         self.ledger().write(|pen| pen.close_call(&member.call.id, outcome, bounded(result.output)));
         if let Some(late) = late {
@@ -132,17 +132,20 @@ impl Turn {
                 Ok(OnResult::Replace(output)) => result.output = output,
                 Ok(OnResult::Pause(reason)) => return Some(reason),
                 Err(error) => {
-                    // The hook may have been there to redact.
-                    let ended = format!("This call ended as `{}`", result.outcome);
-                    result.output =
-                        format!("{ended}, but a hook failed, so its output is withheld: {error:#}")
-                            .into();
+                    withhold(result, &format!("a hook failed: {error:#}"));
                     break;
                 }
             }
         }
         None
     }
+}
+
+/// For output that a hook has not passed: the hook may be there to redact.
+fn withhold(result: &mut CallResult, because: &str) {
+    let outcome = result.outcome;
+    result.output =
+        format!("This call ended as `{outcome}`, but its output is withheld, as {because}").into();
 }
 
 /// Keeps the window shut until the intent is durable. The entry is appended at spawn, not at the

@@ -6,7 +6,7 @@ use belay_model::{Block, Conversation, ErrorKind, Message};
 use super::ask::Streamed;
 use super::{Exit, Flow, Halt, Turn};
 use crate::fold::entry::{Entry, arguments_of, text_of};
-use crate::fold::history::{BYTES_PER_TOKEN, answer_of, size_of};
+use crate::fold::history::{BYTES_PER_TOKEN, answer_of, prefix_size, size_of};
 use crate::tool::Excerpt;
 
 /// The share of a known context window, in percent, at which to compact.
@@ -28,13 +28,13 @@ const SUMMARISER: &str = "You summarise an agent's work so far, so that it can g
 enum Squeeze {
     Usual,
     NoTail,
-    /// The user's own messages are too much by themselves, so older ones go into the summary.
-    NewerPrompts,
+    /// The user's own messages are too much by themselves, so some go into the summary.
+    FewerPrompts,
     LastPrompt,
 }
 
 const SQUEEZES: [Squeeze; 4] =
-    [Squeeze::Usual, Squeeze::NoTail, Squeeze::NewerPrompts, Squeeze::LastPrompt];
+    [Squeeze::Usual, Squeeze::NoTail, Squeeze::FewerPrompts, Squeeze::LastPrompt];
 
 struct Plan {
     transcript: String,
@@ -87,7 +87,7 @@ impl Turn {
         let window = window.map(|tokens| (tokens as usize).saturating_mul(BYTES_PER_TOKEN));
         let (conversation, prompts) =
             self.read(|fold| (fold.history.conversation.clone(), fold.history.prompts.clone()));
-        let Some(plan) = Plan::new(conversation.messages(), &prompts, window, squeeze) else {
+        let Some(plan) = Plan::new(&conversation, &prompts, window, squeeze) else {
             return Ok(false);
         };
         drop(conversation);
@@ -141,27 +141,30 @@ fn request_for(summary: &str, transcript: &str) -> Conversation {
 impl Plan {
     /// `prompts` are the places of the user's messages, and `window` is in bytes.
     fn new(
-        messages: &[Message],
+        conversation: &Conversation,
         prompts: &[usize],
         window: Option<usize>,
         squeeze: Squeeze,
     ) -> Option<Self> {
-        let size = messages.iter().map(size_of).sum::<usize>().min(window.unwrap_or(usize::MAX));
+        let messages = conversation.messages();
+        let whole = messages.iter().map(size_of).sum::<usize>();
+        let size = whole.min(window.unwrap_or(usize::MAX));
         let tail_room = if squeeze == Squeeze::Usual { (size / 8).min(MAX_TAIL) } else { 0 };
         let tail = tail_start(messages, prompts, tail_room);
         let (earlier, in_tail) = prompts.split_at(prompts.partition_point(|&place| place < tail));
 
+        // The latest always stays. The others do too, unless they are a real part of the excess.
+        let (older, latest) = earlier.split_at(earlier.len().min(prompts.len().saturating_sub(1)));
+        let weight = older.iter().map(|&place| size_of(&messages[place])).sum::<usize>();
         let room = match squeeze {
+            _ if weight < (prefix_size(conversation) + whole) / 10 => usize::MAX,
             Squeeze::Usual | Squeeze::NoTail => usize::MAX,
-            Squeeze::NewerPrompts => size / 4,
+            Squeeze::FewerPrompts => size / 4,
             Squeeze::LastPrompt => 0,
         };
-        let fitting = count_fitting(earlier.iter().rev().map(|&place| &messages[place]), room);
-        let latest = usize::from(in_tail.is_empty()).min(earlier.len());
-        let kept = &earlier[earlier.len() - fitting.max(latest)..];
+        let kept = [&prompts_that_fit(messages, older, room), latest].concat();
 
         // The summary of a compaction just before is not worth summarising by itself.
-        let is_summary = |message: &Message| matches!(message, Message::User(parts) if text_of(parts).starts_with(HEADING));
         let mut dropped = (0..tail).filter(|place| kept.binary_search(place).is_err());
         dropped.any(|place| !is_summary(&messages[place])).then(|| Self {
             transcript: transcript(&messages[..tail], earlier),
@@ -182,23 +185,35 @@ impl Plan {
     }
 }
 
+fn is_summary(message: &Message) -> bool {
+    matches!(message, Message::User(parts) if text_of(parts).starts_with(HEADING))
+}
+
 const HEADING: &str = "[The conversation was compacted. Above are the user's earlier messages, as \
                        written. This summarises all else that has happened since they began:]";
 
 /// Never at results, which would part them from their calls; never after a prompt that ends the
 /// conversation, or its extras and the notifications that came with it.
-fn tail_start(messages: &[Message], prompts: &[usize], room: usize) -> usize {
-    let fitting = messages.len() - count_fitting(messages.iter().rev(), room);
+fn tail_start(messages: &[Message], prompts: &[usize], mut room: usize) -> usize {
+    let fitting = messages.len() - messages.iter().rev().take_while(|m| fits(m, &mut room)).count();
     let start = fitting + usize::from(matches!(messages.get(fitting), Some(Message::Results(_))));
     let unanswered =
         |&&place: &&usize| messages[place..].iter().all(|m| matches!(m, Message::User(_)));
     prompts.last().filter(unanswered).map_or(start, |&prompt| start.min(prompt))
 }
 
-fn count_fitting<'a>(messages: impl Iterator<Item = &'a Message>, mut room: usize) -> usize {
-    let fits =
-        |message: &&Message| room.checked_sub(size_of(message)).map(|left| room = left).is_some();
-    messages.take_while(fits).count()
+/// The first, which usually sets the task, and then the newest. A long one makes way for the rest.
+fn prompts_that_fit(messages: &[Message], prompts: &[usize], mut room: usize) -> Vec<usize> {
+    let (first, later) = prompts.split_at(prompts.len().min(1));
+    let by_worth = first.iter().chain(later.iter().rev()).copied();
+    let mut kept: Vec<_> = by_worth.filter(|&place| fits(&messages[place], &mut room)).collect();
+    kept.sort_unstable();
+    kept
+}
+
+/// Takes the message's size from `room`, if there is enough.
+fn fits(message: &Message, room: &mut usize) -> bool {
+    room.checked_sub(size_of(message)).map(|left| *room = left).is_some()
 }
 
 fn transcript(messages: &[Message], prompts: &[usize]) -> String {

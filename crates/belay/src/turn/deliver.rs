@@ -35,9 +35,6 @@ impl Turn {
         for (input, notification) in notifications {
             self.consume(input, [notification]);
         }
-        if self.is_owed() {
-            self.end = Halt { reason: Reason::Finished, cause: None };
-        }
         Ok(())
     }
 

@@ -37,6 +37,8 @@ pub(crate) struct Halt {
 }
 
 impl Halt {
+    const FINISHED: Self = Self { reason: Reason::Finished, cause: None };
+
     pub fn new(reason: Reason, cause: impl Display) -> Self {
         Self { reason, cause: Some(format!("{cause:#}")) }
     }
@@ -78,7 +80,7 @@ struct Turn {
 /// Runs a turn. `None` if it ended because `brake` asked it to.
 pub(crate) async fn run(shared: Arc<Shared>, brake: Arc<Brake>, number: u64) -> Option<Halt> {
     let span = tracing::info_span!("turn", pod = shared.context.name(), turn = number);
-    let (loop_guard, end) = (LoopGuard::default(), Halt { reason: Reason::Finished, cause: None });
+    let (loop_guard, end) = (LoopGuard::default(), Halt::FINISHED);
     let mut turn = Turn { shared, brake, loop_guard, format: None, wrong_answers: 0, end };
     match belay_call::catch_async(async { Ok(turn.run().await) }).instrument(span).await {
         Ok(Ok(())) => Some(turn.end),
