@@ -1,0 +1,23 @@
+//! Pods, through the public API.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod compaction;
+mod disk;
+mod hooks;
+mod inbox;
+mod jobs;
+mod limits;
+mod methods;
+mod random;
+#[expect(dead_code, reason = "belay-model's tests use the rest")]
+#[path = "../../../belay-model/tests/model/server.rs"]
+mod server;
+mod socket;
+mod stopping;
+mod storage;
+#[path = "../../../belay-model/tests/model/streams.rs"]
+mod streams;
+mod support;
+mod turn;
+mod wires;
