@@ -1,1 +1,48 @@
-//! Files, search and a shell for belay pods.
+//! What a coding pod can do: files, search and a shell, inside a scope that the kernel enforces.
+//!
+//! ```no_run
+//! use belay::{Model, Pod};
+//! use belay_tools::{Coding, Rights};
+//!
+//! fn main() -> anyhow::Result<()> {
+//!     belay_tools::enter([]);
+//!     let coding = Coding::new(|_| Rights::new("/home/me/project"));
+//!     let pod = coding.install(Pod::builder("coder", Model::from_env()?));
+//!     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+//!         pod.spawn().await?.run("Make the tests pass").await?.await?;
+//!         Ok(())
+//!     })
+//! }
+//! ```
+
+mod coding;
+mod files;
+#[cfg(feature = "mcp")]
+pub mod mcp;
+mod memory;
+mod policy;
+mod rights;
+mod rules;
+pub mod scope;
+mod shell;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use coding::Coding;
+pub use files::image_part;
+pub use memory::Memory;
+pub use rights::{Approve, Rights};
+pub use rules::check_rule;
+pub use shell::Writer;
+
+/// Call this first in `main`, in place of [`belay::enter`], whose `workers` it takes.
+///
+/// In a process that was started to keep or confine commands, it does that job and exits.
+pub fn enter(workers: impl IntoIterator<Item = belay::call::Worker>) {
+    belay::enter(workers);
+}
+
+/// No caller's code runs under these locks, so a poisoned one still holds whole state.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,111 @@
+//! The `glob` tool.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use belay::{Claim, IntoOutput};
+use ignore::DirEntry;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::walk::{Least, Pattern, is_folder, relative, walk};
+use super::{Call, FileTool};
+use crate::lock;
+use crate::scope::{Need, Place, Scopes};
+
+const MAX_PATHS: usize = 200;
+const NONE: &str = "No paths match. Those that git ignores are left out.";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Glob {
+    pattern: String,
+    path: Option<String>,
+}
+
+impl FileTool for Glob {
+    const NAME: &str = "glob";
+    const DESCRIPTION: &str =
+        "List paths: `*.rs` at any depth, `src/**/*.rs`, `./*` for one folder.";
+    const ARGUMENTS: &[(&str, &str)] = &[("pattern", "string"), ("path?", "string")];
+
+    fn claim(&self, _: &Scopes) -> Claim {
+        Claim::Any
+    }
+
+    fn run(self, call: &Call) -> Result<impl IntoOutput> {
+        let path = self.path.as_deref().unwrap_or(".");
+        let given = call.scope.locate(path, Need::Read)?;
+        let is_a_folder =
+            kind_of(&given).with_context(|| format!("Cannot search {path}"))?.is_dir();
+        ensure!(is_a_folder, "{path} is not a folder");
+
+        let (start, rest) = split(&self.pattern, given.path());
+        let root = call.scope.locate(given.path().join(start), Need::Read);
+        let root = root.context("To search there, give the folder as `path`")?;
+        let only_folders = rest.ends_with('/');
+        let pattern = Pattern::new(rest.trim_end_matches('/'))?;
+        match kind_of(&root) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(NONE.into()),
+            _ => list(root.path(), call, &pattern, only_folders),
+        }
+    }
+}
+
+fn kind_of(place: &Place) -> std::io::Result<std::fs::FileType> {
+    Ok(place.open()?.metadata()?.file_type())
+}
+
+/// The folders that `pattern` starts with, which need no search, and the pattern from there.
+fn split<'a>(pattern: &'a str, from: &Path) -> (&'a str, String) {
+    // A folder may really be called `[id]`.
+    let is_literal =
+        |start: &str| !start.contains(['*', '?', '[', '{', '\\']) || from.join(start).is_dir();
+    let slashes = pattern.trim_end_matches('/').match_indices('/');
+    match slashes
+        .map(|(at, _)| pattern.split_at(at + 1))
+        .take_while(|(start, _)| is_literal(start))
+        .last()
+    {
+        Some((start, rest)) => (start, format!("./{rest}")),
+        None => ("", pattern.into()),
+    }
+}
+
+fn list(root: &Path, call: &Call, pattern: &Pattern, only_folders: bool) -> Result<String> {
+    let (nearest, count) =
+        (Mutex::new(Least::<(usize, OsString), bool>::new(MAX_PATHS)), AtomicUsize::new(0));
+    let visit = |entry: &DirEntry| {
+        if (is_folder(entry) || !only_folders) && pattern.matches(entry, root) {
+            let (depth, path) = (entry.depth(), entry.path().as_os_str());
+            let is_near = lock(&nearest).bar().is_none_or(|bar| (depth, path) < (bar.0, &bar.1));
+            if is_near {
+                if call.scope.found(entry.path()).is_none() {
+                    return true;
+                }
+                lock(&nearest).insert((depth, path.into()), is_folder(entry));
+            }
+            count.fetch_add(1, Ordering::Relaxed);
+        }
+        true
+    };
+    let unread = walk(root, pattern.depth(), call, || visit)?;
+
+    let show = |((_, path), is_folder): (&(usize, OsString), &bool)| {
+        let path = relative(path.as_ref(), call.scope.folder()).display();
+        format!("{path}{}", if *is_folder { "/" } else { "" })
+    };
+    let mut paths: Vec<String> = lock(&nearest).entries.iter().map(show).collect();
+    paths.sort();
+    let (mut listing, count) = (paths.join("\n"), count.into_inner());
+    if count == 0 {
+        listing += NONE;
+    } else if count > MAX_PATHS {
+        let _ = write!(listing, "\n[The {MAX_PATHS} least deep of {count}. Narrow the search.]");
+    }
+    Ok(listing + &unread)
+}

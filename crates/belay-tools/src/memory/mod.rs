@@ -1,0 +1,184 @@
+//! Notes that outlive pods: Markdown files in one folder, which people can edit too.
+
+mod folder;
+mod index;
+mod watch;
+
+use std::fmt::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail, ensure};
+use belay::{Builder, Claim, Cx, PodContext, Tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::folder::{Folder, check_size, summary};
+use self::index::Index;
+use crate::files::{Fingerprint, Replacement, Seen, schema};
+use crate::lock;
+
+/// How many notes [`Memory::index`] lists.
+const LISTED: usize = 12;
+
+/// The `memory` tool, over the notes in one folder. Clones share one search index.
+///
+/// ```
+/// # fn pod(builder: belay::Builder) -> belay::Builder {
+/// let memory = belay_tools::Memory::new("notes");
+/// let prompt = format!("You are helpful.\n\n{}", memory.index());
+/// memory.install(builder.system(prompt))
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Memory {
+    dir: PathBuf,
+    read_only: bool,
+    searchable: Arc<Mutex<Index>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Request {
+    action: Action,
+    name: Option<String>,
+    #[serde(alias = "query", alias = "content", alias = "new")]
+    text: Option<String>,
+    old: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Search,
+    Read,
+    Write,
+    Edit,
+    Forget,
+}
+
+impl Memory {
+    /// The notes in `dir`, which is made when the first is written.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into(), read_only: false, searchable: Arc::default() }
+    }
+
+    /// Lets the pod search and read notes, but change none.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// A few lines on the latest notes, for a new pod's prompt. Empty if there are none. Keep it
+    /// with the pod: a prompt that changes costs the provider's cache.
+    pub fn index(&self) -> String {
+        let Ok(Some(folder)) = Folder::open(&self.dir) else { return String::new() };
+        let mut notes = folder.list().unwrap_or_default();
+        if notes.is_empty() {
+            return String::new();
+        }
+        notes.sort_by(|(a, left), (b, right)| (right.st_mtime, a).cmp(&(left.st_mtime, b)));
+        let mut index = String::from("Notes in your memory:");
+        for (name, _) in notes.iter().take(LISTED) {
+            let text = folder.text(name).unwrap_or_default();
+            let _ = write!(index, "\n- {name}: {}", summary(&text));
+        }
+        if notes.len() > LISTED {
+            let _ = write!(index, "\nSearch finds {} more.", notes.len() - LISTED);
+        }
+        index
+    }
+
+    /// Gives the pod the `memory` tool.
+    pub fn install(self, builder: Builder) -> Builder {
+        let mut schema = schema(&[
+            ("action", "string"),
+            ("name?", "string"),
+            ("text?", "string"),
+            ("old?", "string"),
+        ]);
+        let actions = ["search", "read", "write", "edit", "forget"];
+        schema["properties"]["action"]["enum"] =
+            actions[..if self.read_only { 2 } else { 5 }].into();
+        let description = "Notes that outlive this conversation. `text` is the query, the note \
+                           (summary line first), or what replaces `old`.";
+        builder.tools(move |pod| {
+            let (pod, dir) = (pod.clone(), self.dir.clone());
+            let run = move |request, cx: Cx| self.answer(request, &pod, &cx);
+            // One claim for all notes, so that a search finds what the call before it wrote.
+            let claim = move |request: &Request| match request.action {
+                Action::Search | Action::Read => Claim::Read(dir.clone()),
+                _ => Claim::Write(dir.clone()),
+            };
+            vec![Tool::blocking("memory", description, run).claims(claim).schema(schema).into()]
+        })
+    }
+
+    fn answer(&self, request: Request, pod: &PodContext, cx: &Cx) -> Result<String> {
+        if request.action == Action::Search {
+            return self.search(&request.text.or(request.name).unwrap_or_default(), cx);
+        }
+        let name = folder::note_name(request.name.as_deref().unwrap_or_default())?;
+        let seen = Seen::new(pod, &self.dir.join(folder::file_name(name)));
+        match request.action {
+            Action::Read => self.read(name, &seen),
+            _ => self.change(name, &request, &seen, cx),
+        }
+        .with_context(|| format!("Note `{name}`"))
+    }
+
+    fn search(&self, query: &str, cx: &Cx) -> Result<String> {
+        let Some(folder) = Folder::open(&self.dir)? else { return Ok(index::NONE.into()) };
+        let mut index = lock(&self.searchable);
+        index.refresh(&folder, cx)?;
+        Ok(index.search(query, &folder))
+    }
+
+    fn read(&self, name: &str, seen: &Seen) -> Result<String> {
+        let folder = Folder::open(&self.dir)?.context(MISSING)?;
+        let (_, bytes) = folder.load(name)?.context(MISSING)?;
+        let text = folder::decode(&bytes)?;
+        seen.record(Fingerprint::of(&bytes));
+        Ok(if text.is_empty() { "[The note is empty.]".into() } else { text })
+    }
+
+    fn change(&self, name: &str, request: &Request, seen: &Seen, cx: &Cx) -> Result<String> {
+        ensure!(!self.read_only, "this pod may only search and read its memory");
+        let text = || request.text.as_deref().context("`text` is missing");
+        cx.commit()?;
+        let folder = Folder::create(&self.dir)?;
+        let _lock = folder.lock(cx)?;
+        let (original, bytes) = folder.load(name)?.unzip();
+        let now = bytes.as_deref().map(Fingerprint::of);
+        let is_known = now.is_none() || now == seen.last();
+
+        let content = match (request.action, bytes) {
+            (Action::Write, _) if is_known => text()?.as_bytes().to_vec(),
+            (Action::Write, _) => bail!("it holds text that you have not read: read it first"),
+            (_, None) => bail!(MISSING),
+            // Made under the lock on the note as it is now, an edit undoes nobody's work.
+            (Action::Edit, Some(bytes)) => {
+                let old = request.old.as_deref().unwrap_or_default();
+                Replacement { old, new: text()?, all: false }.apply(&bytes, cx)?.bytes
+            }
+            (_, Some(bytes)) => {
+                seen.check(|| Ok(Fingerprint::of(&bytes)))?;
+                folder.remove(name)?;
+                return Ok(format!("Forgot `{name}`."));
+            }
+        };
+        check_size(&content)?;
+        folder.save(name, &content, original.as_ref())?;
+        if is_known {
+            seen.record(Fingerprint::of(&content));
+        }
+        Ok(format!("Saved `{name}`."))
+    }
+}
+
+const MISSING: &str = "there is none of that name; search lists those that there are";
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memory").field("dir", &self.dir).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,78 @@
+//! What a user lets a pod do.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// When a pod asks before it acts. A greater mode allows more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Approve {
+    /// Before every write and command.
+    Ask,
+    /// Before it goes beyond its scope or its sandbox.
+    #[default]
+    Auto,
+    /// Never, and commands run with no sandbox.
+    All,
+}
+
+impl FromStr for Approve {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
+impl fmt::Display for Approve {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A pod's rights. Relative paths start at `folder`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rights {
+    /// Its working folder, which it can always read.
+    pub folder: PathBuf,
+    /// When it asks.
+    pub approve: Approve,
+    /// Where it writes, besides its private temp folder.
+    pub write: Vec<PathBuf>,
+    /// What it reads, besides those and what a build needs.
+    pub read: Vec<PathBuf>,
+    /// What it has delegated to children, and only reads meanwhile.
+    pub lent: Vec<PathBuf>,
+    /// What it may not even ask to read, such as belay's home.
+    pub hidden: Vec<PathBuf>,
+    /// Whether it has the host's network.
+    pub allow_net: bool,
+    /// Whether it may only look. Its commands then stay in the sandbox in every mode.
+    pub read_only: bool,
+    /// Commands that run without a question, by their first words, such as `cargo test`.
+    pub allow: Vec<String>,
+    /// Commands that are refused, in every mode.
+    pub deny: Vec<String>,
+}
+
+impl Rights {
+    /// The default rights of a pod that works in `folder`.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        Self {
+            write: vec![std::path::absolute(&folder).unwrap_or_else(|_| folder.clone())],
+            folder,
+            approve: Approve::default(),
+            read: Vec::new(),
+            lent: Vec::new(),
+            hidden: Vec::new(),
+            allow_net: false,
+            read_only: false,
+            allow: Vec::new(),
+            deny: Vec::new(),
+        }
+    }
+}

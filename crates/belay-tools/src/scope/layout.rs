@@ -1,0 +1,139 @@
+//! A pod's rights, worked out as rules on real paths.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::git::Repository;
+use super::{Need, Standing, protected, resolve, system};
+use crate::rights::{Approve, Rights};
+
+/// What a rule says of a path and all beneath it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Access {
+    Hidden,
+    /// Credentials.
+    Secret,
+    Outside,
+    Read,
+    Write,
+}
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    /// With real paths.
+    pub rights: Rights,
+    pub temp: PathBuf,
+    /// A folder's rule comes before those of what is in it.
+    pub rules: BTreeMap<PathBuf, Access>,
+    /// The folders whose `.git` and `.belay` are protected.
+    pub projects: Vec<PathBuf>,
+    /// Git's own folders that belong to those, wherever they are.
+    pub git_dirs: Vec<PathBuf>,
+}
+
+impl Layout {
+    pub(super) fn new(rights: &Rights, temp: &Path, output: &Path) -> Result<Self> {
+        let folder = rights.folder.canonicalize();
+        let folder = folder.with_context(|| format!("cannot use {}", rights.folder.display()))?;
+        let real = |paths: &[PathBuf]| -> Result<Vec<PathBuf>> {
+            let real = |path: &PathBuf| resolve(&folder, path).context(path.display().to_string());
+            paths.iter().map(real).collect()
+        };
+        let rights = Rights {
+            write: real(&rights.write)?,
+            read: real(&rights.read)?,
+            lent: real(&rights.lent)?,
+            hidden: real(&rights.hidden)?,
+            folder: folder.clone(),
+            ..rights.clone()
+        };
+        let writable = if rights.read_only { &[][..] } else { &rights.write };
+        let (temp, output) = (temp.canonicalize()?, output.canonicalize()?);
+        let repository = Repository::around(&folder);
+
+        // Of two rules for one path, the later stands.
+        let mut rules = BTreeMap::new();
+        let mut set = |access, paths: &[PathBuf]| {
+            rules.extend(paths.iter().map(|path| (path.clone(), access)));
+        };
+        set(Access::Read, &system::for_builds(&rights.write));
+        set(Access::Secret, &system::credentials());
+        set(Access::Read, &[folder.clone(), output]);
+        set(Access::Read, &[&rights.read[..], &rights.write].concat());
+        let mut git_dirs = Vec::new();
+        if let Some(Repository { top, common }) = repository {
+            set(Access::Read, &[top, common.clone()]);
+            if writable.iter().any(|root| folder.starts_with(root)) {
+                git_dirs.push(common);
+            }
+        }
+        set(Access::Write, &[writable, &git_dirs, std::slice::from_ref(&temp)].concat());
+        set(Access::Hidden, &rights.hidden);
+        // The host's own entry there holds its keys.
+        set(Access::Hidden, &["/proc".into()]);
+
+        let projects = protected::projects(writable, &folder);
+        let mut layout = Self { rights, temp, rules, projects, git_dirs };
+        layout.settle();
+        Ok(layout)
+    }
+
+    /// Takes the right to write from what is lent, and drops rules that add nothing. A rule to
+    /// read never narrows one to write that is above it.
+    fn settle(&mut self) {
+        for (path, access) in std::mem::take(&mut self.rules) {
+            let above = self.rule(&path).1;
+            if access != above && (access, above) != (Access::Read, Access::Write) {
+                self.rules.insert(path, access);
+            }
+        }
+        for lent in &self.rights.lent {
+            if self.rule(lent).1 == Access::Write {
+                self.rules.insert(lent.clone(), Access::Read);
+            }
+            let inside = self.rules.iter_mut().filter(|(path, _)| path.starts_with(lent));
+            inside
+                .filter(|(path, _)| **path != self.temp)
+                .for_each(|(_, access)| *access = Access::Read.min(*access));
+        }
+    }
+
+    /// The rule that decides about `real`.
+    pub fn rule(&self, real: &Path) -> (&Path, Access) {
+        let rule = real.ancestors().find_map(|path| self.rules.get_key_value(path));
+        rule.map_or((Path::new("/"), Access::Outside), |(path, access)| (path, *access))
+    }
+
+    pub fn standing(&self, real: &Path, need: Need) -> Standing {
+        let (root, access) = self.rule(real);
+        let writes = need == Need::Write;
+        match access {
+            _ if writes && self.rights.read_only => {
+                Standing::Refused("cannot be changed, because this pod is read-only")
+            }
+            _ if writes && self.rights.lent.iter().any(|lent| real.starts_with(lent)) => {
+                Standing::Refused("is delegated to a child pod, and read-only until that stops")
+            }
+            Access::Hidden if self.rights.approve == Approve::All => Standing::Inside,
+            Access::Hidden => Standing::Refused("is hidden from this pod"),
+            Access::Secret => Standing::Beyond("may hold credentials"),
+            Access::Outside => Standing::Beyond("is outside this pod's scope"),
+            Access::Read if writes => {
+                Standing::Beyond("is outside the folders that this pod writes")
+            }
+            Access::Write if writes && root != self.temp && protected::covers(self, root, real) => {
+                Standing::Beyond("can decide what later runs outside the sandbox")
+            }
+            Access::Read | Access::Write => Standing::Inside,
+        }
+    }
+
+    /// Whether anything at or under `real` can be written.
+    pub fn writes_under(&self, real: &Path) -> bool {
+        let mut deeper = self.rules.iter().filter(|(path, _)| path.starts_with(real));
+        self.rule(real).1 == Access::Write || deeper.any(|(_, access)| *access == Access::Write)
+    }
+}

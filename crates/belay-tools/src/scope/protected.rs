@@ -1,0 +1,88 @@
+//! Paths inside the scope that decide what later runs outside the sandbox.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Access, Layout, git, resolve};
+
+/// How many entries of one folder are looked at.
+const MAX_ENTRIES: usize = 256;
+/// How deep submodules are looked for.
+const MAX_DEPTH: usize = 6;
+
+fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES);
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.map(|entry| entry.path())
+}
+
+/// The writable roots, the working folder, and the repositories that lie directly in those.
+pub(super) fn projects(writable: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
+    let nested = writable.iter().flat_map(|root| folders_in(root));
+    let nested = nested.filter(|dir| dir.join(".git").exists());
+    let all = writable.iter().cloned().chain([folder.into()]).chain(nested);
+    Vec::from_iter(all.filter(|dir| dir.is_dir()).collect::<BTreeSet<_>>())
+}
+
+/// Whether a file tool must ask before it writes `real`, which is under the writable `root`.
+pub(super) fn covers(layout: &Layout, root: &Path, real: &Path) -> bool {
+    let inside = real.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(real);
+    let by_name = inside
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case(".belay"));
+    by_name || paths(layout).iter().any(|path| real.starts_with(path))
+}
+
+/// The protected paths that the scope would let a command write, whether they exist or not. Where
+/// one is a link, so is what it leads to.
+pub(crate) fn paths(layout: &Layout) -> BTreeSet<PathBuf> {
+    let mut paths = BTreeSet::new();
+    for project in &layout.projects {
+        paths.insert(project.join(".belay"));
+        let entry = project.join(".git");
+        if !entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            paths.insert(entry.clone());
+        }
+        if let Some(git_dir) = entry.canonicalize().ok().filter(|real| real.is_dir()) {
+            of_git_dir(&git_dir, project, 0, &mut paths);
+        }
+    }
+    for git_dir in &layout.git_dirs {
+        if !paths.contains(&git_dir.join("config")) {
+            of_git_dir(git_dir, &layout.rights.folder, 0, &mut paths);
+        }
+    }
+    let links = paths.iter().filter(|path| path.is_symlink());
+    let targets: Vec<_> = links.filter_map(|link| resolve(link, "".as_ref()).ok()).collect();
+    paths.extend(targets);
+    paths.retain(|path| layout.rule(path).1 == Access::Write);
+    paths
+}
+
+fn of_git_dir(git_dir: &Path, top: &Path, depth: usize, paths: &mut BTreeSet<PathBuf>) {
+    // `commondir` sends git to another folder for its hooks and config.
+    let redirects = ["commondir", "config.worktree"];
+    paths.extend(["hooks", "config"].iter().chain(&redirects).map(|name| git_dir.join(name)));
+    for worktree in folders_in(&git_dir.join("worktrees")) {
+        paths.extend(redirects.map(|name| worktree.join(name)));
+    }
+    for (key, value) in git::settings(&git_dir.join("config")) {
+        let named = match key.as_str() {
+            "core.hookspath" => resolve(top, value.as_ref()),
+            "include.path" | "includeif.path" => resolve(git_dir, value.as_ref()),
+            "core.worktree" => resolve(git_dir, value.as_ref()).map(|top| top.join(".git")),
+            _ => continue,
+        };
+        paths.extend(named.into_iter().filter(|path| path != git_dir && path != top));
+    }
+    of_submodules(&git_dir.join("modules"), top, depth, paths);
+}
+
+/// A submodule's name may have slashes in it.
+fn of_submodules(folder: &Path, top: &Path, depth: usize, paths: &mut BTreeSet<PathBuf>) {
+    for inner in folders_in(folder).filter(|_| depth < MAX_DEPTH) {
+        let visit = if inner.join("config").exists() { of_git_dir } else { of_submodules };
+        visit(&inner, top, depth + 1, paths);
+    }
+}
