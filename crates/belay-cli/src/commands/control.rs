@@ -1,0 +1,96 @@
+//! Commands that steer a pod from outside.
+
+use belay::{ErrorKind, Input, Method, Mode, Reason, State, Status};
+
+use super::{here, input};
+use crate::args::Send;
+use crate::config::{Options, Span};
+use crate::failure::{Failure, Result};
+use crate::home::Store;
+use crate::host::Claim;
+use crate::link::has_gone;
+use crate::output::say;
+
+pub async fn send(store: &Store, send: Send) -> Result {
+    let Send { name, text, steer, interrupt, wait, key, image, flags } = send;
+    let mode = match (steer, interrupt) {
+        (true, _) => Mode::Steer,
+        (_, true) => Mode::Interrupt,
+        _ => Mode::Queue,
+    };
+    let method = Method::Run(Input { mode, key, wait, ..input::prompt(text, &image)? });
+    let Some(ending) = store.put_to_work(&name, &here(flags)?, &method).await?.ending else {
+        return Ok(());
+    };
+    Failure::unless_finished(&name, ending.reason, ending.cause.as_deref())?;
+    say(ending.answer.trim_end())
+}
+
+pub async fn notify(store: &Store, name: &str, text: String, key: Option<String>) -> Result {
+    store.pod(name).await?.notify(input::text(text)?, key).await?;
+    // It is durable now. A host that starts later reads it then.
+    let Some(mut client) = store.connect(name).await? else { return Ok(()) };
+    match client.request(&Method::Collect {}).await {
+        Err(error) if !has_gone(&error) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub async fn resume(store: &Store, name: &str, flags: &Options) -> Result {
+    store.pod(name).await?;
+    let was_up = store.connect(name).await?.is_some();
+    match store.start(name, flags).await?.request(&Method::Resume {}).await {
+        // It had stopped between turns, so starting it was all there was to do.
+        Err(error) if error.kind() == ErrorKind::WrongState && !was_up => Ok(()),
+        resumed => Ok(resumed.map(drop)?),
+    }
+}
+
+pub async fn wait(store: &Store, name: &str, timeout: Option<Span>) -> Result {
+    store.pod(name).await?;
+    let mut before = None;
+    if let Some(mut client) = store.connect(name).await?
+        && let Ok(status) = client.status().await
+        && !status.quiet
+    {
+        before = Some(status);
+        let limit = timeout.map_or(std::time::Duration::MAX, |span| span.0);
+        match tokio::time::timeout(limit, client.quiet()).await {
+            Ok(Ok(status)) => return judge(name, before, status),
+            Ok(Err(_)) => {}
+            Err(_) => return Err(Failure::limit(format!("`{name}` is still at work"))),
+        }
+    }
+    judge(name, before, store.status(name).await?)
+}
+
+/// `busy` is the pod's status when the wait began, if it had work then.
+fn judge(name: &str, busy: Option<Status>, now: Status) -> Result {
+    if let Some(reason) = now.summary.paused_by {
+        return Failure::unless_finished(name, reason, now.summary.waiting_on.as_deref());
+    }
+    let Some(busy) = busy else { return Ok(()) };
+    // It waited for something that should have started a turn, and none began.
+    if busy.summary.status == State::Idle && busy.summary.turn == now.summary.turn {
+        return Failure::unless_finished(name, Reason::Cancelled, None);
+    }
+    now.last_turn
+        .map_or(Ok(()), |last| Failure::unless_finished(name, last.reason, last.cause.as_deref()))
+}
+
+pub async fn fork(store: &Store, name: &str, new: &str, turn: Option<u64>) -> Result {
+    let pod = store.pod(name).await?;
+    if belay::parent_of(new).is_some() {
+        return Err(Failure::usage(format!(
+            "`{new}`: only a pod's children have a `/` in their name"
+        )));
+    }
+    let Claim::Ours(lock) = store.claim(new).await? else {
+        return Err(Failure::usage(format!("there is a pod named `{new}` already")));
+    };
+    let forked = pod.fork(new, turn).await;
+    if store.pod(new).await.is_err() {
+        let _ = std::fs::remove_dir_all(lock.path());
+    }
+    Ok(forked?)
+}

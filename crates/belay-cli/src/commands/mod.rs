@@ -1,0 +1,86 @@
+//! The commands: thin clients of a pod's methods and events.
+
+mod control;
+mod demo;
+mod input;
+mod inspect;
+mod log;
+mod ls;
+mod progress;
+mod question;
+mod rm;
+mod run;
+mod trust;
+
+use belay::Method;
+
+use crate::args::{Args, Command};
+use crate::config::Options;
+use crate::failure::{Failure, Result};
+use crate::home::{Home, Store};
+use crate::host::detached;
+
+pub async fn dispatch(Args { command }: Args) -> Result {
+    let store = match command {
+        Command::Trust { revoke } => return trust::trust(&Home::find()?, !revoke),
+        Command::Demo => return demo::demo().await,
+        _ => Home::find().and_then(Home::open),
+    };
+    let done = match command {
+        Command::Host => detached::serve(store.clone()).await,
+        command => with_store(&store.clone()?, command).await,
+    };
+    // A journal that is stuck, which has been reported, must not keep the process too.
+    let closing = async { store.ok()?.journal.close().await.into() };
+    let _: Result<Option<()>, _> = tokio::time::timeout(CLOSING, closing).await;
+    done
+}
+
+const CLOSING: std::time::Duration = std::time::Duration::from_secs(1);
+
+async fn with_store(store: &Store, command: Command) -> Result {
+    match command {
+        Command::Run(run) => run::run(store, run).await,
+        Command::Start { name, flags } => store.start(&name, &here(flags)?).await.map(drop),
+        Command::Send(send) => control::send(store, send).await,
+        Command::Notify { name, text, key } => control::notify(store, &name, text, key).await,
+        Command::Pause { name, gentle } => store.tell(&name, Method::Pause { gentle }).await,
+        Command::Resume { name, flags } => control::resume(store, &name, &here(flags)?).await,
+        Command::Cancel { name, call, turn } => {
+            store.tell(&name, Method::Cancel { turn, call }).await
+        }
+        Command::Stop { name } => {
+            store.pod(&name).await?;
+            store.stop(&name).await.map(drop)
+        }
+        Command::Wait { name, timeout } => control::wait(store, &name, timeout).await,
+        Command::Set { flags, .. } if flags == Options::default() => {
+            Err(Failure::usage("give a setting to change: `belay set --help` lists them"))
+        }
+        Command::Set { name, flags } => store.configure(&name, &here(flags)?).await,
+        Command::Approve { name, id, always } => {
+            store.tell(&name, Method::Approve { id, always }).await
+        }
+        Command::Deny { name, id, reason } => store.tell(&name, Method::Deny { id, reason }).await,
+        Command::Ls { json } => ls::ls(store, json).await,
+        Command::Status { name, json } => inspect::status(store, &name, json).await,
+        Command::Log { name, json, follow } => log::log(store, &name, json, follow).await,
+        Command::Withdraw { name, id } => store.tell(&name, Method::Withdraw { input: id }).await,
+        Command::Jobs { name, id: Some(id), stop: true } => {
+            store.tell(&name, Method::StopJob { id }).await
+        }
+        Command::Jobs { name, id, .. } => inspect::jobs(store, &name, id).await,
+        Command::Compact { name } => {
+            store.put_to_work(&name, &Options::default(), &Method::Compact {}).await.map(drop)
+        }
+        Command::Fork { name, new, at } => control::fork(store, &name, &new, at).await,
+        Command::Rm { older_than: Some(age), .. } => rm::older_than(store, age.0).await,
+        Command::Rm { names, force, .. } => rm::named(store, &names, force).await,
+        Command::Trust { .. } | Command::Demo | Command::Host => Ok(()),
+    }
+}
+
+/// Flags whose paths start at the current folder.
+fn here(flags: Options) -> Result<Options> {
+    flags.anchored("".as_ref())
+}

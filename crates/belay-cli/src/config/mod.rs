@@ -1,0 +1,112 @@
+//! What the user and the project ask for: flags, environment and config files.
+
+mod file;
+mod options;
+mod project;
+mod remembered;
+
+use std::path::Path;
+
+pub use self::file::{ConfigFile, Text, read_text};
+pub use self::options::{Options, Patch, Span, value};
+pub use self::project::Project;
+pub use self::remembered::{Layers, options_of};
+use crate::failure::{Failure, Result};
+use crate::home::Home;
+
+/// The user's config with a project's laid over it, as far as that is allowed.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub merged: ConfigFile,
+    pub project: Project,
+    /// What was passed over, and why.
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    pub fn load(home: &Home, folder: &Path) -> Result<Self> {
+        let user_path = home.config.join("config.toml");
+        let merged = ConfigFile::load(&user_path, &home.config)?;
+        let mut config = Self { merged, project: Project::around(folder)?, warnings: Vec::new() };
+        // With `BELAY_HOME=~/.belay`, the user's own file is found as a project's too.
+        if config.project.config_path != user_path {
+            config.lay_over(config.project.config.clone(), home)?;
+        }
+        Ok(config)
+    }
+
+    fn lay_over(&mut self, mut project: ConfigFile, home: &Home) -> Result {
+        let place = self.project.config_path.display();
+        let guarded: Vec<_> = self.project.needs_trust().keys().cloned().collect();
+        if !guarded.is_empty() && !self.project.is_trusted(home) {
+            (project.options.base_url, project.models) = Default::default();
+            let guarded = guarded.join(", ");
+            self.warnings.push(format!("{place}: {guarded} will count only after `belay trust`"));
+        }
+        let user = &mut self.merged;
+        let mut widening = widening(&user.options, &project.options);
+        widening.extend((!project.allow.is_empty()).then_some("allow"));
+        let mut settings = project.options.patch();
+        settings.retain(|key, _| !widening.contains(&key.replace('_', "-").as_str()));
+        if !widening.is_empty() {
+            let widening = widening.join(", ");
+            self.warnings.push(format!("{place}: passed over {widening}: it cannot widen rights"));
+        }
+        let mut merged = user.options.patch();
+        merged.extend(settings);
+        user.options = Options::read(merged)?;
+        user.deny.extend(project.deny);
+        for (model, facts) in project.models {
+            let known = user.models.entry(model).or_default();
+            *known = facts.or(known);
+        }
+        Ok(())
+    }
+}
+
+/// The settings of `project` that would allow more than those of `user`.
+fn widening(user: &Options, project: &Options) -> Vec<&'static str> {
+    fn looser<T: Clone + PartialOrd>(
+        user: &Option<options::OrNone<T>>,
+        project: &Option<options::OrNone<T>>,
+    ) -> bool {
+        let exceeds = |max| value(project).is_none_or(|asked| asked > max);
+        project.is_some() && value(user).is_some_and(exceeds)
+    }
+    let dirs = user.add_dir.as_deref().unwrap_or_default();
+    [
+        ("approve", project.approve.is_some_and(|mode| mode > user.approve.unwrap_or_default())),
+        ("add-dir", project.add_dir.iter().flatten().any(|dir| !dirs.contains(dir))),
+        ("allow-net", project.allow_net == Some(true) && user.allow_net != Some(true)),
+        ("read-only", project.read_only == Some(false) && user.read_only == Some(true)),
+        ("max-steps", looser(&user.max_steps, &project.max_steps)),
+        ("max-tokens", looser(&user.max_tokens, &project.max_tokens)),
+        ("max-cost", looser(&user.max_cost, &project.max_cost)),
+        ("deadline", looser(&user.deadline, &project.deadline)),
+        ("grace", value(&project.grace).is_some_and(|grace| grace > user.grace_or_default())),
+    ]
+    .into_iter()
+    .filter_map(|(name, widens)| widens.then_some(name))
+    .collect()
+}
+
+impl Options {
+    pub fn grace_or_default(&self) -> Span {
+        value(&self.grace).unwrap_or(Span(belay::call::DEFAULT_GRACE))
+    }
+}
+
+/// The settings that `BELAY_MODEL`, `BELAY_BASE_URL` and `BELAY_APPROVE` give.
+pub fn environment() -> Result<Patch> {
+    let mut settings = Patch::new();
+    for key in ["model", "base_url", "approve"] {
+        let name = format!("BELAY_{}", key.to_uppercase());
+        let text = std::env::var_os(&name).unwrap_or_default();
+        let text = text.to_string_lossy();
+        if !text.trim().is_empty() {
+            let one = Options::read(Patch::from_iter([(key.into(), text.trim().into())]));
+            settings.extend(one.map_err(|why| Failure::usage(format!("{name}: {why}")))?.patch());
+        }
+    }
+    Ok(settings)
+}

@@ -1,0 +1,159 @@
+//! Hosts coding pods in this process.
+
+pub mod detached;
+mod models;
+mod prompt;
+mod setup;
+
+use std::time::Duration;
+
+use belay::call::Keepers;
+use belay::journal::Journal;
+use belay::{Builder, ErrorKind, Pod, PodContext, PodHandle, RuntimeDir, Settings};
+use belay_tools::{Approve, Coding, Rights};
+use tokio::time::{Instant, sleep};
+
+pub use self::setup::{Purpose, Setup, current_folder};
+use crate::config::{Options, options_of};
+use crate::failure::{Failure, Result};
+use crate::home::Store;
+
+/// How long a host that holds a pod's lock may take to listen, or to finish stopping.
+const HANDOVER: Duration = Duration::from_secs(30);
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
+
+/// Who has a pod.
+pub enum Claim {
+    /// This process, until this is dropped.
+    Ours(RuntimeDir),
+    /// The host at the other end.
+    Theirs(belay::socket::Client),
+}
+
+impl Store {
+    /// A connection to the pod's host, if one listens.
+    pub async fn connect(&self, name: &str) -> Result<Option<belay::socket::Client>> {
+        let Some(address) = belay::Address::read(&self.home.runtime_dir(name)) else {
+            return Ok(None);
+        };
+        match belay::socket::Client::connect(address.socket).await {
+            Err(error) if error.kind() == ErrorKind::Stopped => Ok(None),
+            connected => Ok(Some(connected?)),
+        }
+    }
+
+    /// Takes the pod's lock, or reaches the host that has it.
+    pub async fn claim(&self, name: &str) -> Result<Claim> {
+        belay::check_name(name)?;
+        let give_up = Instant::now() + HANDOVER;
+        loop {
+            if let Some(client) = self.connect(name).await? {
+                return Ok(Claim::Theirs(client));
+            }
+            match RuntimeDir::lock(self.home.runtime_dir(name)) {
+                // A lock gives no event to wait for.
+                Err(error) if error.kind() == ErrorKind::Owned && Instant::now() < give_up => {
+                    sleep(LOOK_AGAIN).await;
+                }
+                locked => return Ok(Claim::Ours(locked?)),
+            }
+        }
+    }
+
+    /// The settings that the pod remembers, or `None` if it is new.
+    async fn remembered(&self, name: &str) -> Result<Option<Settings>> {
+        let head = self.journal.head(name).await?;
+        Ok(head.map(|head| head.summary()).transpose()?.map(|summary| summary.settings))
+    }
+
+    /// Opens a stopped pod with no tools and no socket, to change its records. Hold its lock.
+    pub async fn open_for_upkeep(&self, name: &str, flags: &Options) -> Result<PodHandle> {
+        let remembered = self.remembered(name).await?.unwrap_or_default();
+        let setup = Setup::new(&self.home, &remembered, flags, Purpose::Upkeep)?;
+        Ok(self.builder(name, &setup).expecting_input().spawn().await?)
+    }
+
+    fn builder(&self, name: &str, setup: &Setup) -> Builder {
+        Pod::builder(name, setup.model.clone())
+            .journal(self.journal.clone())
+            .settings(setup.settings.clone())
+            .on_configure(setup.configurer())
+            .grace(setup.options.grace_or_default().0)
+    }
+}
+
+/// What the pods of one process share.
+#[derive(Clone)]
+pub struct Host {
+    pub store: Store,
+    keepers: Keepers,
+}
+
+impl Host {
+    pub fn new(store: Store) -> Self {
+        Self { store, keepers: Keepers::default() }
+    }
+
+    /// Describes the pod `name`, new or reopened, unless another process hosts it.
+    pub async fn prepare(&self, name: &str, flags: &Options) -> Result<Builder> {
+        match self.store.claim(name).await? {
+            Claim::Ours(dir) => self.prepare_in(dir, name, flags).await,
+            Claim::Theirs(_) => Err(Failure::failed(format!(
+                "`{name}` is up in another process: use `belay send {name}`, or `belay stop {name}`"
+            ))),
+        }
+    }
+
+    /// As [`prepare`](Self::prepare), for a caller that has the pod's lock.
+    pub async fn prepare_in(
+        &self,
+        dir: RuntimeDir,
+        name: &str,
+        flags: &Options,
+    ) -> Result<Builder> {
+        let remembered = self.store.remembered(name).await?;
+        let is_new = remembered.is_none();
+        let described = if is_new && belay::parent_of(name).is_some() {
+            Err(Failure::usage(format!("`{name}`: only a pod's children have a `/` in their name")))
+        } else {
+            Setup::new(&self.store.home, &remembered.unwrap_or_default(), flags, Purpose::Work)
+                .and_then(|setup| self.coding_pod(name, setup))
+        };
+        if described.is_err() && is_new {
+            let _ = std::fs::remove_dir_all(dir.path());
+        }
+        Ok(described?.runtime_dir(dir))
+    }
+
+    /// A pod with the system prompt and the tools for coding.
+    pub fn coding_pod(&self, name: &str, setup: Setup) -> Result<Builder> {
+        let (home, mut warnings) = (&self.store.home, setup.config.warnings.clone());
+        let root = &setup.config.project.root;
+        let system = prompt::system(&home.config, root, &setup.folder, &mut warnings)?;
+        let builder = self.store.builder(name, &setup).system(system).tools(|pod| {
+            warnings.into_iter().for_each(|warning| pod.alert(warning));
+            Vec::new()
+        });
+        let fixed = Rights {
+            hidden: vec![home.config.clone(), home.state.clone()],
+            allow: setup.config.merged.allow,
+            deny: setup.config.merged.deny,
+            ..Rights::new(setup.folder)
+        };
+        let secrets = belay::model::KEY_VARIABLES.iter().copied().chain(["BELAY_BASE_URL"]);
+        let coding = Coding::new(move |pod| rights(&fixed, pod));
+        Ok(coding.keepers(self.keepers.clone()).hide_env(secrets).install(builder))
+    }
+}
+
+/// `fixed`, with what Configure can change as it is now.
+fn rights(fixed: &Rights, pod: &PodContext) -> Rights {
+    let narrowest = |_| Options { approve: Some(Approve::Ask), ..Options::default() };
+    let options = options_of(&pod.settings()).unwrap_or_else(narrowest);
+    let mut rights = fixed.clone();
+    rights.write.extend(options.add_dir.unwrap_or_default());
+    rights.approve = options.approve.unwrap_or_default();
+    rights.allow_net = options.allow_net.unwrap_or_default();
+    rights.read_only = options.read_only.unwrap_or_default();
+    rights
+}

@@ -1,0 +1,122 @@
+//! Reaches a pod from another process, whether or not a host has it.
+
+use belay::socket::Client;
+use belay::{Done, ErrorKind, Method, PodHandle, Status};
+
+use crate::config::Options;
+use crate::failure::{Failure, Result};
+use crate::home::Store;
+use crate::host::Claim;
+use crate::host::detached::{self, Order};
+
+/// A pod that stops as often as this, each time just as it is reached, is given up on.
+const TRIES: usize = 8;
+
+impl Store {
+    /// Connects to the pod, starting a detached host if none has it. It takes `flags` either way.
+    pub async fn start(&self, name: &str, flags: &Options) -> Result<Client> {
+        belay::check_name(name)?;
+        let order = Order { name: name.into(), flags: flags.clone() };
+        for _ in 0..TRIES {
+            let (client, has_flags) = match self.connect(name).await? {
+                Some(client) => (Some(client), false),
+                None => {
+                    let is_new = detached::start(&order).await?;
+                    (self.connect(name).await?, is_new)
+                }
+            };
+            let Some(mut client) = client else { continue };
+            // Even with no flags, this tells a pod that is stopping from one that is up.
+            let patch = if has_flags { Default::default() } else { flags.patch() };
+            let method =
+                if patch.is_empty() { Method::Collect {} } else { Method::Configure(patch) };
+            match client.request(&method).await {
+                Err(error) if has_gone(&error) => client.closed().await,
+                taken => return Ok(taken.map(|_| client)?),
+            }
+        }
+        Err(keeps_stopping(name))
+    }
+
+    /// Sends a method that needs the pod at work, starting it if it is stopped.
+    pub async fn put_to_work(&self, name: &str, flags: &Options, method: &Method) -> Result<Done> {
+        self.pod(name).await?;
+        for _ in 0..TRIES {
+            let mut client = self.start(name, flags).await?;
+            match client.request(method).await {
+                Err(error) if error.kind() == ErrorKind::Stopped => client.closed().await,
+                done => return Ok(done?),
+            }
+        }
+        Err(keeps_stopping(name))
+    }
+
+    /// Sends a method that starts no work. A stopped pod takes it, and stays stopped.
+    pub async fn tell(&self, name: &str, method: Method) -> Result {
+        let up = async |client: &mut Client| client.request(&method).await.map(drop);
+        let stopped = async |pod: &PodHandle| pod.request(method.clone()).await.map(drop);
+        self.reach(name, &Options::default(), up, stopped).await
+    }
+
+    /// Changes the pod's settings, up or stopped.
+    pub async fn configure(&self, name: &str, flags: &Options) -> Result {
+        let method = Method::Configure(flags.patch());
+        let up = async |client: &mut Client| client.request(&method).await.map(drop);
+        self.reach(name, flags, up, async |_| Ok(())).await
+    }
+
+    /// The pod's status, up or stopped.
+    pub async fn status(&self, name: &str) -> Result<Status> {
+        let stopped = async |pod: &PodHandle| pod.shutdown().await.map(|()| pod.status());
+        self.reach(name, &Options::default(), Client::status, stopped).await
+    }
+
+    /// Does `up` with the pod's host, or else `stopped` with the pod opened here with `flags`.
+    async fn reach<T>(
+        &self,
+        name: &str,
+        flags: &Options,
+        up: impl AsyncFn(&mut Client) -> Result<T, belay::Error>,
+        stopped: impl AsyncFnOnce(&PodHandle) -> Result<T, belay::Error>,
+    ) -> Result<T> {
+        self.pod(name).await?;
+        for _ in 0..TRIES {
+            match self.claim(name).await? {
+                Claim::Theirs(mut client) => match up(&mut client).await {
+                    Err(error) if has_gone(&error) => client.closed().await,
+                    done => return Ok(done?),
+                },
+                Claim::Ours(_lock) => {
+                    let pod = self.open_for_upkeep(name, flags).await?;
+                    let done = stopped(&pod).await;
+                    pod.shutdown().await?;
+                    return Ok(done?);
+                }
+            }
+        }
+        Err(keeps_stopping(name))
+    }
+
+    /// Shuts the pod down if it is up, and returns once its host has let go of it.
+    pub async fn stop(&self, name: &str) -> Result<belay::RuntimeDir> {
+        for _ in 0..TRIES {
+            match self.claim(name).await? {
+                Claim::Ours(lock) => return Ok(lock),
+                Claim::Theirs(mut client) => match client.request(&Method::Shutdown {}).await {
+                    Err(error) if !has_gone(&error) => return Err(error.into()),
+                    _ => client.closed().await,
+                },
+            }
+        }
+        Err(Failure::failed(format!("`{name}` is started again each time that it stops")))
+    }
+}
+
+/// Whether the host went away. Only methods that are safe to repeat may be sent again on this.
+pub fn has_gone(error: &belay::Error) -> bool {
+    matches!(error.kind(), ErrorKind::Stopped | ErrorKind::Connection)
+}
+
+fn keeps_stopping(name: &str) -> Failure {
+    Failure::failed(format!("`{name}` stops each time that it is reached"))
+}

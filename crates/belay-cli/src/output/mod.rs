@@ -1,0 +1,26 @@
+//! What commands print.
+
+mod describe;
+mod inert;
+
+use std::io::Write;
+
+pub use self::describe::{age, cost, describe, first_line, tokens};
+pub use self::inert::{inert, json_line};
+use crate::failure::Result;
+
+/// Prints `text` and a line end. It blocks, so it is not for a process that hosts pods.
+pub fn say(text: impl AsRef<str>) -> Result {
+    Ok(writeln!(std::io::stdout(), "{}", inert(text.as_ref()))?)
+}
+
+/// Lines up `rows` in columns. The last column is free to be long.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,8 @@
+//! Drives the real binary against a model server on loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
+
+mod config;
+mod live;
+mod pods;
+mod run;
+mod support;
