@@ -1,6 +1,5 @@
 //! `belay run`.
 
-use std::pin::pin;
 use std::time::Duration;
 
 use belay::{Input, Method, PodHandle, Reason, Status};
@@ -29,11 +28,10 @@ pub async fn run(store: &Store, Run { prompt, pod, json, image, flags }: Run) ->
     let pod = builder.expecting_input().spawn().await?;
 
     let shown = Progress::new(pod.clone(), json).show(pod.events());
-    let mut shown =
-        pin!(tokio::spawn(shown).map(|joined| joined.map_err(Failure::failed)?).shared());
+    let shown = tokio::spawn(shown).map(|joined| joined.map_err(Failure::failed)?).shared();
     let worked = tokio::select! {
         worked = signals.unless_caught(work(&pod, input)) => worked,
-        Err(failure) = shown.as_mut() => Ok(Err(failure)),
+        Err(failure) = shown.clone() => Ok(Err(failure)),
     };
     let stopped = stop(&pod, worked.as_ref().err().copied(), &mut signals).await;
     let status = match worked {
@@ -43,7 +41,7 @@ pub async fn run(store: &Store, Run { prompt, pod, json, image, flags }: Run) ->
             return Err(caught.into());
         }
     };
-    let expected_more = signals.unless_caught(shown.clone()).await?;
+    let expected_more = signals.unless_caught(shown).await?;
     let judged = judge(&status?, expected_more?);
     judged.and(stopped)
 }
