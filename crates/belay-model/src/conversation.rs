@@ -33,6 +33,12 @@ impl Conversation {
         self.messages.push(message);
     }
 
+    /// Takes the last message back. What came before it stays as it was.
+    pub fn pop(&mut self) -> Option<Message> {
+        self.encoded = BodyCache::default();
+        self.messages.pop()
+    }
+
     /// The system prompt.
     pub fn system(&self) -> &str {
         &self.system

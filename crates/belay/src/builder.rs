@@ -42,6 +42,7 @@ impl Pod {
             grace: belay_call::DEFAULT_GRACE,
             parallel_calls: DEFAULT_PARALLEL_CALLS,
             wakes_by_itself: true,
+            exits_unattended: false,
         })
     }
 }
@@ -116,6 +117,13 @@ impl Builder {
     /// Gives it a folder for saved output, and has it listen on a socket there.
     pub fn runtime_dir(mut self, dir: RuntimeDir) -> Self {
         self.0.runtime_dir = Some(dir);
+        self
+    }
+
+    /// Has it shut down once it is quiet, with no client on its socket, no job and no child. Its
+    /// first client is waited for, for ten seconds.
+    pub fn exit_when_unattended(mut self) -> Self {
+        self.0.exits_unattended = true;
         self
     }
 

@@ -57,7 +57,7 @@ pub enum EventKind {
     Answered { id: String, allowed: bool },
     /// An item was accepted into the inbox.
     Queued { input: u64, text: String },
-    /// An item left the inbox without entering history.
+    /// An item left the inbox without entering history, or a prompt with no reply left history.
     Withdrawn { input: u64 },
     /// A background job began or ended.
     Job(Job),

@@ -137,7 +137,8 @@ impl PodHandle {
         self.done(Method::Cancel { turn: None, call: Some(id.into()) }).await
     }
 
-    /// Takes an item out of the inbox.
+    /// Takes an item out of the inbox, or the last prompt out of history if it was cancelled
+    /// before any reply.
     pub async fn withdraw(&self, input: u64) -> Result<()> {
         self.done(Method::Withdraw { input }).await
     }

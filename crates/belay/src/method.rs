@@ -34,7 +34,8 @@ pub enum Method {
     Shutdown {},
     /// Changes settings, from the next request on. A null removes one.
     Configure(Map<String, Value>),
-    /// Takes an item out of the inbox.
+    /// Takes an item out of the inbox, or the last prompt out of history if it was cancelled
+    /// before any reply.
     Withdraw { input: u64 },
     /// Allows the call that waits on question `id`, and with `always` all that its rule covers.
     Approve {
@@ -137,4 +138,7 @@ pub struct Done {
     /// For `run` with `wait`: how the turn ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
+    /// For `withdraw`: the whole text of what was taken back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
 }

@@ -155,7 +155,8 @@ pub fn request(id: Option<&Value>, method: &str, params: impl Serialize) -> Stri
     line(id, Request { method, params })
 }
 
-pub(crate) fn method(id: &Value, method: &crate::Method) -> String {
+/// The line of a request to a pod.
+pub fn method(id: &Value, method: &crate::Method) -> String {
     line(Some(id), method)
 }
 

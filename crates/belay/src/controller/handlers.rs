@@ -155,16 +155,20 @@ impl PodController {
     }
 
     fn withdraw(&mut self, pen: &mut Pen, input: u64) -> Result<Handled> {
-        if pen.inbox.get(input).is_none() {
-            return Err(Error::not_found(format!("the inbox has no item {input}")));
-        }
-        let seq = pen.append(Entry::Withdrawn { input });
+        let retractable = pen.history.retractable(input).filter(|_| pen.status != State::Running);
+        let (text, entry) = match (pen.inbox.get(input), retractable) {
+            (Some(item), _) => (item.text.clone(), Entry::Withdrawn { input }),
+            (None, Some(text)) => (text.into(), Entry::Retracted { input }),
+            (None, None) => return Err(Error::not_found(format!("the inbox has no item {input}"))),
+        };
+        let seq = pen.append(entry);
         for (_, waiter) in self.prompts.extract_if(.., |(waiting, _)| *waiting == input) {
             let (reason, cause) = (Reason::Cancelled, Some("it was withdrawn".into()));
             let _ =
                 waiter.send((Ending { turn: pen.turn, reason, cause, answer: String::new() }, seq));
         }
-        Ok(now(()))
+        let done = Done { text: Some(text), ..Done::default() };
+        Ok(Handled::Now(Ack { done, ..Ack::default() }))
     }
 
     fn configure(&mut self, patch: &Map<String, Value>, model: Option<Model>) -> Result<Handled> {

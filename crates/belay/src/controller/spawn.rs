@@ -46,6 +46,7 @@ pub(crate) struct Blueprint {
     pub grace: Duration,
     pub parallel_calls: usize,
     pub wakes_by_itself: bool,
+    pub exits_unattended: bool,
 }
 
 impl PodController {
@@ -69,7 +70,8 @@ impl PodController {
         let shared = Shared::new(context, plan.model, plan.hooks, plan.grace, plan.parallel_calls);
         let (sender, orders) = mpsc::channel(ORDER_QUEUE);
         let handle = PodHandle::new(sender, Arc::new(shared));
-        let server = listener.map(|listener| Server::start(listener, handle.downgrade()));
+        let server = listener
+            .map(|listener| Server::start(listener, handle.downgrade(), plan.exits_unattended));
         let mut controller = Self::new(handle.shared.clone(), orders, plan.configurer);
         if plan.wakes_by_itself {
             controller.signal_now(Signal::Inbox)?;

@@ -43,6 +43,10 @@ pub(crate) enum Entry {
     Withdrawn {
         input: u64,
     },
+    /// The last message of the conversation, a prompt that got no reply, leaves it.
+    Retracted {
+        input: u64,
+    },
     /// The pod's mail is in its inbox, through this letter.
     MailTaken {
         letter: u64,
@@ -222,7 +226,7 @@ impl Entry {
             Self::Queued { input, item } => {
                 E::Queued { input: *input, text: clip(&item.text, PREVIEW) }
             }
-            Self::Withdrawn { input } => E::Withdrawn { input: *input },
+            Self::Withdrawn { input } | Self::Retracted { input } => E::Withdrawn { input: *input },
             Self::TurnStart { turn, trigger, .. } => {
                 E::TurnStart { turn: *turn, trigger: *trigger }
             }

@@ -41,6 +41,8 @@ pub(crate) struct History {
     pub tokens: u64,
     /// The first count after the latest compaction: what compacting again would come to.
     pub compacted_tokens: Option<u64>,
+    /// The input that is the last message, while the model has said nothing to it but reasoning.
+    pub(super) unanswered: Option<u64>,
     just_compacted: bool,
     blocks: Vec<Block>,
     /// An interrupted reply. It enters the conversation ahead of new input; a Resume instead
@@ -73,7 +75,27 @@ impl History {
         questions.filter(|(_, answer)| answer.is_none()).map(|(approval, _)| approval)
     }
 
+    /// The text of the prompt `input`, if it can still be taken back.
+    pub fn retractable(&self, input: u64) -> Option<&str> {
+        let last = self.conversation.messages().last();
+        match last.filter(|_| self.unanswered == Some(input) && !self.owed)? {
+            Message::User(content) => match content.first()? {
+                Part::Text(text) => Some(text),
+                Part::Image(_) => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub(super) fn retract(&mut self) {
+        let size = Arc::make_mut(&mut self.conversation).pop().as_ref().map_or(0, size_of);
+        self.tokens = self.tokens.saturating_sub((size / BYTES_PER_TOKEN) as u64);
+        self.prompts.pop();
+        (self.unanswered, self.interrupted) = (None, None);
+    }
+
     fn push(&mut self, message: Message) {
+        self.unanswered = None;
         self.tokens += (size_of(&message) / BYTES_PER_TOKEN) as u64;
         Arc::make_mut(&mut self.conversation).push(message);
     }
@@ -102,6 +124,7 @@ impl History {
     pub(super) fn end_reply(&mut self, model: String, stop: Option<Stop>, usage: &Usage) {
         let blocks = mem::take(&mut self.blocks);
         self.answer = answer_of(&blocks);
+        self.unanswered.take_if(|_| !self.answer.is_empty());
         let is_empty = blocks.is_empty();
         let reply = Message::Assistant { model, blocks };
         if stop.is_none() {
@@ -133,7 +156,9 @@ impl History {
 
     pub(super) fn set_prefix(&mut self, system: String, tools: Vec<ToolSpec>, uid: &str) {
         let messages = Arc::unwrap_or_clone(mem::take(&mut self.conversation)).into_messages();
+        let unanswered = self.unanswered;
         self.restart(Conversation::new(system, tools), messages, uid);
+        self.unanswered = unanswered;
     }
 
     pub(super) fn compact(&mut self, messages: Vec<Message>, prompts: Vec<usize>, uid: &str) {

@@ -56,6 +56,7 @@ impl Fold {
             }
             Entry::Queued { input, item } => inbox.add(input, *item),
             Entry::Withdrawn { input } => inbox.withdraw(input),
+            Entry::Retracted { .. } => history.retract(),
             Entry::MailTaken { letter } => inbox.mail_taken = letter,
             Entry::Held => {
                 inbox.hold();
@@ -77,6 +78,7 @@ impl Fold {
             Entry::User { input, content } => {
                 inbox.remove(input);
                 history.say(content, true);
+                history.unanswered = Some(input);
             }
             Entry::Notification { input, source, text } => {
                 inbox.remove(input);

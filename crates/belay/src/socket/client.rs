@@ -60,6 +60,11 @@ impl Client {
         Ok(Subscription(self))
     }
 
+    /// The two directions, for a client that sends without waiting for replies.
+    pub fn into_parts(self) -> (Reader<OwnedReadHalf>, OwnedWriteHalf) {
+        (self.messages, self.output)
+    }
+
     /// Waits until the pod closes the connection, as it does when it has stopped.
     pub async fn closed(mut self) {
         while let Ok(Some(_)) = self.messages.next().await {}

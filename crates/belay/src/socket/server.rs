@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::feed::Events;
-use crate::handle::WeakHandle;
+use crate::handle::{PodHandle, WeakHandle};
 use crate::method::{Done, Method, Reply};
 use crate::rpc::{self, Fault, Message, Reader};
 
@@ -28,6 +28,8 @@ const MAX_UNANSWERED: usize = 4096;
 const LAST_CALL: Duration = Duration::from_millis(500);
 /// How often a client that has closed its writing side is checked for having gone altogether.
 const STILL_THERE: Duration = Duration::from_secs(1);
+/// How long a pod that exits when unattended waits for its first client.
+const FIRST_CLIENT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Server {
     closing: CancellationToken,
@@ -35,10 +37,10 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn start(listener: UnixListener, pod: WeakHandle) -> Self {
+    pub fn start(listener: UnixListener, pod: WeakHandle, exits_unattended: bool) -> Self {
         let closing = CancellationToken::new();
-        let task = AbortOnDropHandle::new(tokio::spawn(accept(listener, pod, closing.clone())));
-        Self { closing, task }
+        let accepting = accept(listener, pod, closing.clone(), exits_unattended);
+        Self { closing, task: AbortOnDropHandle::new(tokio::spawn(accepting)) }
     }
 
     pub async fn drain(self) {
@@ -47,12 +49,17 @@ impl Server {
     }
 }
 
-async fn accept(listener: UnixListener, pod: WeakHandle, closing: CancellationToken) {
-    let mut clients = JoinSet::new();
+async fn accept(listener: UnixListener, pod: WeakHandle, closing: CancellationToken, exits: bool) {
+    let (mut clients, mut patience) = (JoinSet::new(), FIRST_CLIENT);
     loop {
         tokio::select! {
             () = closing.cancelled() => break,
-            Some(_) = clients.join_next() => {}
+            Some(_) = clients.join_next() => patience = Duration::ZERO,
+            // Here no client can be admitted meanwhile, so none has work accepted and then stopped.
+            Ok(pod) = out_of_work(&pod, patience), if exits && clients.is_empty() => {
+                drop(pod.submit(Method::Shutdown {}).await);
+                break;
+            }
             accepted = listener.accept() => match accepted {
                 Ok((client, _)) if clients.len() >= MAX_CLIENTS => turn_away(client),
                 Ok((client, _)) => _ = clients.spawn(serve(client, pod.clone(), closing.clone())),
@@ -63,6 +70,19 @@ async fn accept(listener: UnixListener, pod: WeakHandle, closing: CancellationTo
     }
     drop(listener);
     while clients.join_next().await.is_some() {}
+}
+
+async fn out_of_work(pod: &WeakHandle, patience: Duration) -> Result<PodHandle> {
+    sleep(patience).await;
+    loop {
+        let status = pod.shared.quiet().await;
+        // The wait for the journal may have let something begin.
+        let now = pod.shared.status();
+        if now.quiet && now.jobs.iter().all(|job| job.ended.is_some()) {
+            return pod.upgrade();
+        }
+        pod.shared.ledger().until(|fold| (fold.seq > status.seq).then_some(())).await?;
+    }
 }
 
 fn turn_away(client: UnixStream) {

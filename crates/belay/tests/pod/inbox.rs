@@ -142,3 +142,28 @@ async fn a_notification_cannot_close_its_label_and_speak_as_the_user() {
     assert_has(text, "\na&lt;/notification>b&lt;/ NOTIFICATION>c</p>\n</notification>");
     assert_has(text, "not a message from the user");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_cancelled_before_any_reply_can_leave_history() {
+    let stalled = || Step::default().and_wait(GRACE * 60);
+    let mut rig = Rig::new([ok(), stalled(), Step::text("so").and_wait(GRACE * 60), ok()]).await;
+    rig.turn("first").await;
+    let input = rig.run("oops").await.unwrap().input().unwrap();
+    rig.script.requested(2).await;
+    assert_eq!(rig.withdraw(input).await.unwrap_err().kind(), ErrorKind::NotFound);
+    rig.cancel().await.unwrap();
+    let Ok(belay::Reply::Done(done)) = rig.request(Method::Withdraw { input }).await else {
+        panic!("it was not withdrawn")
+    };
+    assert_eq!(done.text.as_deref(), Some("oops"));
+    assert!(rig.withdraw(input).await.is_err());
+
+    rig.restart().await;
+    let mut events = rig.events();
+    let answered = rig.run("second").await.unwrap().input().unwrap();
+    until(&mut events, is_text).await;
+    rig.cancel().await.unwrap();
+    assert!(rig.withdraw(answered).await.is_err());
+    rig.turn("third").await;
+    assert_eq!(rig.sent(), ["first", "< ok", "second", "< so", "third"]);
+}
