@@ -163,6 +163,11 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Serve an editor: the Agent Client Protocol on stdin and stdout
+    Acp {
+        #[command(flatten)]
+        flags: Options,
+    },
     /// Watch a pod pause, resume and cancel. Its model is scripted, so it needs no key
     Demo,
     /// Host a pod for `start`

@@ -38,6 +38,10 @@ impl Failure {
         Self::new(2, message)
     }
 
+    pub fn is_usage(&self) -> bool {
+        self.status == 2
+    }
+
     pub fn limit(message: impl Display) -> Self {
         Self::new(3, message)
     }

@@ -1,5 +1,6 @@
 //! The `belay` command.
 
+mod acp;
 mod args;
 mod commands;
 mod config;

@@ -148,6 +148,15 @@ impl Events {
     /// The next event, or `None` once the pod has stopped and all were read. Fails only if the
     /// journal cannot be read, and ends there. Cancel safe.
     pub async fn next(&mut self) -> Option<Result<Event>> {
+        self.read(true).await
+    }
+
+    /// As [`next`](Self::next), but `None` also when all that has happened so far was read.
+    pub async fn next_published(&mut self) -> Option<Result<Event>> {
+        self.read(false).await
+    }
+
+    async fn read(&mut self, waits: bool) -> Option<Result<Event>> {
         loop {
             let event = if let Some(event) = self.ready.pop_front() {
                 event
@@ -158,7 +167,7 @@ impl Events {
                 }
                 continue;
             } else {
-                match self.live.as_mut()?.recv().await {
+                match self.live.as_mut().filter(|live| waits || !live.is_empty())?.recv().await {
                     Ok(event) => Arc::unwrap_or_clone(event),
                     Err(RecvError::Closed) => return None,
                     Err(RecvError::Lagged(_)) => {

@@ -8,7 +8,7 @@ mod log;
 mod ls;
 mod progress;
 mod question;
-mod rm;
+pub mod rm;
 mod run;
 mod trust;
 
@@ -76,6 +76,7 @@ async fn with_store(store: &Store, command: Command) -> Result {
         Command::Fork { name, new, at } => control::fork(store, &name, &new, at).await,
         Command::Rm { older_than: Some(age), .. } => rm::older_than(store, age.0).await,
         Command::Rm { names, force, .. } => rm::named(store, &names, force).await,
+        Command::Acp { flags } => crate::acp::serve(store, here(flags)?).await,
         Command::Trust { .. } | Command::Demo | Command::Host => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ mod models;
 mod prompt;
 mod setup;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use belay::call::Keepers;
@@ -82,16 +83,27 @@ impl Store {
     }
 }
 
+/// What an editor gives a pod for as long as it hosts it. The pod does not remember it.
+#[derive(Clone, Default)]
+pub struct Loan {
+    pub dirs: Vec<PathBuf>,
+}
+
 /// What the pods of one process share.
 #[derive(Clone)]
 pub struct Host {
     pub store: Store,
     keepers: Keepers,
+    loan: Loan,
 }
 
 impl Host {
     pub fn new(store: Store) -> Self {
-        Self { store, keepers: Keepers::default() }
+        Self { store, keepers: Keepers::default(), loan: Loan::default() }
+    }
+
+    pub fn lending(self, loan: Loan) -> Self {
+        Self { loan, ..self }
     }
 
     /// Describes the pod `name`, new or reopened, unless another process hosts it.
@@ -134,12 +146,13 @@ impl Host {
             warnings.into_iter().for_each(|warning| pod.alert(warning));
             Vec::new()
         });
-        let fixed = Rights {
+        let mut fixed = Rights {
             hidden: vec![home.config.clone(), home.state.clone()],
             allow: setup.config.merged.allow,
             deny: setup.config.merged.deny,
             ..Rights::new(setup.folder)
         };
+        fixed.write.extend(self.loan.dirs.clone());
         let secrets = belay::model::KEY_VARIABLES.iter().copied().chain(["BELAY_BASE_URL"]);
         let coding = Coding::new(move |pod| rights(&fixed, pod));
         Ok(coding.keepers(self.keepers.clone()).hide_env(secrets).install(builder))

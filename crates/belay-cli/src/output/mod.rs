@@ -5,7 +5,7 @@ mod inert;
 
 use std::io::Write;
 
-pub use self::describe::{age, cost, describe, first_line, tokens};
+pub use self::describe::{age, cost, describe, first_line, subject, tokens};
 pub use self::inert::{inert, json_line};
 use crate::failure::Result;
 

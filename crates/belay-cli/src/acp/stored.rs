@@ -1,0 +1,112 @@
+//! Sessions as the journal has them: opening, listing and deleting.
+
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
+
+use agent_client_protocol_schema::v1::{
+    Error, ListSessionsRequest, ListSessionsResponse, McpServer, SessionId, SessionInfo,
+};
+use belay::journal::Journal;
+use belay::{Builder, EventKind};
+
+use super::editor::{Answer, refusal};
+use super::session::Session;
+use crate::commands::rm;
+use crate::config::Options;
+use crate::failure::{Failure, Result};
+use crate::home::Store;
+use crate::host::{Host, Loan};
+use crate::output::first_line;
+
+const PAGE: usize = 50;
+
+/// Where the editor has a session work.
+pub struct Place {
+    folder: PathBuf,
+    loan: Loan,
+}
+
+impl Place {
+    pub fn new(cwd: PathBuf, dirs: Vec<PathBuf>, _servers: Vec<McpServer>) -> Answer<Self> {
+        if let Some(path) = dirs.iter().chain([&cwd]).find(|path| path.is_relative()) {
+            return Err(refusal(Failure::usage(format!(
+                "{} is not an absolute path",
+                path.display()
+            ))));
+        }
+        let place = Options { folder: Some(cwd), add_dir: Some(dirs), ..Options::default() };
+        let Options { folder, add_dir, .. } = place.anchored("".as_ref()).map_err(refusal)?;
+        Ok(Self {
+            folder: folder.unwrap_or_default(),
+            loan: Loan { dirs: add_dir.unwrap_or_default() },
+        })
+    }
+}
+
+/// Describes the pod `name`, or a new one, and gives its folder.
+pub async fn prepare(
+    host: Host,
+    flags: Options,
+    name: Option<SessionId>,
+    Place { folder, loan }: Place,
+) -> Answer<(Builder, PathBuf)> {
+    let name = match name {
+        Some(name) if exists(&host.store, &name.0).await.map_err(refusal)? => name.to_string(),
+        Some(name) => return Err(Error::session_not_found(name)),
+        None => host.store.new_name(&folder).await.map_err(refusal)?,
+    };
+    let flags = Options { folder: Some(folder.clone()), ..flags };
+    Ok((host.lending(loan).prepare(&name, &flags).await.map_err(refusal)?, folder))
+}
+
+async fn exists(store: &Store, name: &str) -> Result<bool> {
+    Ok(store.journal.head(name).await?.is_some())
+}
+
+pub async fn delete(store: &Store, name: &str, open: Option<Session>) -> Result {
+    if let Some(session) = open {
+        session.close().await?;
+    }
+    if exists(store, name).await? { rm::named(store, &[name.into()], false).await } else { Ok(()) }
+}
+
+/// The pods that have had a turn and are nobody's child, the latest first.
+pub async fn list(store: &Store, wanted: ListSessionsRequest) -> Result<ListSessionsResponse> {
+    let cursor = |text: &str| {
+        text.split_once(':').and_then(|(ms, name)| Some((ms.parse::<u64>().ok()?, name.to_owned())))
+    };
+    let unknown = || Failure::usage("the cursor is not one that was given out");
+    let before = wanted.cursor.map(|text| cursor(&text).ok_or_else(unknown)).transpose()?;
+    let folder = wanted.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
+    let mut pods = Vec::new();
+    for head in store.journal.list().await? {
+        let summary = head.summary()?;
+        let cwd =
+            summary.settings.host.get("folder").and_then(|cwd| cwd.as_str()).map(PathBuf::from);
+        let is_wanted = summary.turn > 0
+            && belay::parent_of(&head.name).is_none()
+            && (folder.is_none() || folder == cwd);
+        let key = (head.updated_ms, head.name);
+        if is_wanted && before.as_ref().is_none_or(|before| key < *before) {
+            pods.extend(cwd.map(|cwd| (key, cwd)));
+        }
+    }
+    pods.sort_unstable_by(|a, b| b.cmp(a));
+    let last = pods.get(PAGE - 1).filter(|_| pods.len() > PAGE);
+    let next_cursor = last.map(|((ms, name), _)| format!("{ms}:{name}"));
+    let mut sessions = Vec::new();
+    for ((ms, name), cwd) in pods.into_iter().take(PAGE) {
+        let updated = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms));
+        let title = title(store, &name).await.unwrap_or_else(|| name.clone());
+        sessions.push(SessionInfo::new(name, cwd).title(title).updated_at(updated.to_string()));
+    }
+    Ok(ListSessionsResponse::new(sessions).next_cursor(next_cursor))
+}
+
+async fn title(store: &Store, name: &str) -> Option<String> {
+    let first = store.pod(name).await.ok()?.transcript(0).next_page().await.ok()??;
+    first.into_iter().find_map(|event| match event.kind {
+        EventKind::Queued { text, .. } if !text.trim().is_empty() => Some(first_line(&text, 80)),
+        _ => None,
+    })
+}
