@@ -1,6 +1,6 @@
 //! Background jobs: calls that outlive their turn, and end with the pod.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -41,7 +41,7 @@ type Running = (Handle, Option<Stopper>);
 pub struct Jobs {
     ledger: Arc<Ledger>,
     /// May be locked inside the ledger's lock, never the other way round.
-    running: Arc<Mutex<HashMap<u64, Running>>>,
+    running: Arc<Mutex<BTreeMap<u64, Running>>>,
     watchers: TaskTracker,
     shutdown: CancellationToken,
 }

@@ -112,7 +112,8 @@ impl Turn {
             Ok(Ok(stop)) => Ok(Streamed { blocks: draft.finish(), usage, stop: Some(stop) }),
             Err(_) => Ok(Streamed { blocks: draft.interrupted(), usage, stop: None }),
             Ok(Err(error)) => {
-                self.ledger().write(|pen| record_failed_attempt(pen, model, usage));
+                let shown = if shows_text { draft.interrupted() } else { Vec::new() };
+                self.ledger().write(|pen| record_failure(pen, model, shown, usage));
                 Err(error)
             }
         }
@@ -121,7 +122,8 @@ impl Turn {
     fn record_reply(&mut self, model: &Model, Streamed { blocks, usage, stop }: Streamed) -> Flow {
         let calls = blocks.iter().filter_map(Block::as_call).count();
         if calls > MAX_CALLS {
-            self.ledger().write(|pen| record_failed_attempt(pen, model, usage));
+            let shown = blocks.into_iter().filter(|block| matches!(block, Block::Text { .. }));
+            self.ledger().write(|pen| record_failure(pen, model, shown.collect(), usage));
             let cause =
                 format!("the model made {calls} calls in one reply; {MAX_CALLS} is the most");
             return Err(Halt::error(cause).into());
@@ -156,6 +158,16 @@ impl Turn {
             }
         }
     }
+}
+
+/// What clients were shown of a request that failed for good is kept, as after an interrupt.
+fn record_failure(pen: &mut Pen, model: &Model, shown: Vec<Block>, usage: Usage) {
+    if shown.is_empty() {
+        return record_failed_attempt(pen, model, usage);
+    }
+    record_blocks(pen, shown);
+    let (model, cost) = (model.id().into(), model.cost(&usage));
+    pen.append(Entry::Replied { model, stop: None, usage, cost });
 }
 
 /// Returns the ids of the calls. Some servers repeat ids, but here an id names one call for good.

@@ -1,6 +1,6 @@
 //! How the controller stops a turn: at once, from its own task, with nothing awaited.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub(crate) struct Brake {
 #[derive(Default)]
 struct Calls {
     group: Option<GroupHandle>,
-    by_id: HashMap<String, Handle>,
+    by_id: BTreeMap<String, Handle>,
     cancelled: Vec<String>,
     cancels: u8,
 }
@@ -76,7 +76,7 @@ impl Brake {
     pub(super) fn enrol(
         &self,
         group: GroupHandle,
-        by_id: HashMap<String, Handle>,
+        by_id: BTreeMap<String, Handle>,
     ) -> Result<(), Stopped> {
         let mut calls = lock(&self.calls);
         self.check()?;

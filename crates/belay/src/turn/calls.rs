@@ -1,6 +1,6 @@
 //! Runs a reply's calls as a group, and records each result as it comes.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use belay_call::{Claim, Group, Handle, Label, Late, Report, Task, Verdict};
@@ -28,7 +28,7 @@ impl Turn {
     /// After a stop, the calls that had not committed stay open, for a Resume to run.
     pub(super) async fn run_calls(&mut self) -> Flow {
         let (mut group, mut members) = (Group::new(self.shared.parallel_calls), Vec::new());
-        let mut handles = HashMap::new();
+        let mut handles = BTreeMap::new();
         for (call, vetted) in self.vet_all().await? {
             let member = Member { call, printed: Arc::new(Mutex::new(Excerpt::new(PRINTED))) };
             let (task, claim) = self.equip(&member, vetted);

@@ -42,9 +42,11 @@ impl<'a> Relay<'a> {
             Progress::Retry { attempt, delay, cause, usage } => {
                 *pieces = Pieces::default();
                 *after = self.ledger.write(|pen| {
-                    record_failed_attempt(pen, self.model, usage);
                     let (delay_ms, cause) = (delay.as_millis() as u64, cause.to_string());
-                    pen.append(Entry::Retry { attempt, delay_ms, cause })
+                    // First, since a `usage` would confirm the pieces that this voids.
+                    pen.append(Entry::Retry { attempt, delay_ms, cause });
+                    record_failed_attempt(pen, self.model, usage);
+                    pen.seq
                 });
             }
         }

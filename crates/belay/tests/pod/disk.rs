@@ -1,6 +1,8 @@
-//! A journal of one's own, which can be slow, full or stalled.
+//! A journal of one's own, which can be slow, full or stalled, and can lose its host at any write.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use belay::journal::{Batch, BoxFuture, Head, Journal, Memory, Record};
@@ -13,35 +15,69 @@ pub enum Health {
     Good,
     Slow(Duration),
     Full,
+    /// It stores a batch, and then reports an error.
+    Unsure,
     Stalled,
+    /// Its host was killed.
+    Dead,
+}
+
+/// A boundary is the instant before a batch is stored, or the one before its host hears of that.
+#[derive(Default)]
+struct Boundaries {
+    passed: u64,
+    fatal: BTreeSet<u64>,
 }
 
 #[derive(Clone, Default)]
 pub struct Disk {
     stored: Memory,
     health: watch::Sender<Health>,
+    boundaries: Arc<Mutex<Boundaries>>,
 }
 
 impl Disk {
     pub fn set(&self, health: Health) {
-        self.health.send_replace(health);
+        self.health.send_modify(|now| *now = if *now == Health::Dead { *now } else { health });
     }
 
     /// As when the host is killed: nothing more reaches the disk. Gives it as the next host sees it.
     pub fn unplug(&self) -> Self {
-        self.set(Health::Stalled);
-        Self { stored: self.stored.clone(), health: watch::Sender::default() }
+        self.set(Health::Dead);
+        Self { health: watch::Sender::default(), ..self.clone() }
     }
 
-    async fn ready(&self) -> Result<(), Error> {
+    pub fn boundaries_passed(&self) -> u64 {
+        self.boundaries.lock().unwrap().passed
+    }
+
+    pub fn die_at(&self, boundary: u64) {
+        self.boundaries.lock().unwrap().fatal.insert(boundary);
+    }
+
+    pub async fn dead(&self) {
+        self.health.subscribe().wait_for(|now| *now == Health::Dead).await.unwrap();
+    }
+
+    async fn pass_boundary(&self) {
+        let is_fatal = {
+            let Boundaries { passed, fatal } = &mut *self.boundaries.lock().unwrap();
+            *passed += 1;
+            fatal.contains(&(*passed - 1))
+        };
+        if is_fatal {
+            self.set(Health::Dead);
+            pending().await
+        }
+    }
+
+    async fn ready(&self) -> Health {
         let health = *self.health.borrow();
         if let Health::Slow(delay) = health {
             tokio::time::sleep(delay).await;
         }
-        match *self.health.subscribe().wait_for(|now| *now != Health::Stalled).await.unwrap() {
-            Health::Full => Err(Error::new(ErrorKind::Storage, "the disk is full")),
-            _ => Ok(()),
-        }
+        let answers = |now: &Health| !matches!(now, Health::Stalled | Health::Dead);
+        *self.health.subscribe().wait_for(answers).await.unwrap()
     }
 }
 
@@ -58,8 +94,17 @@ impl Journal for Disk {
 
     fn append<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> Answer<'a, ()> {
         Box::pin(async move {
-            self.ready().await?;
-            self.stored.append(pod, batch).await
+            let health = self.ready().await;
+            if health == Health::Full {
+                return Err(Error::new(ErrorKind::Storage, "the disk is full"));
+            }
+            self.pass_boundary().await;
+            self.stored.append(pod, batch).await?;
+            self.pass_boundary().await;
+            match health {
+                Health::Unsure => Err(Error::new(ErrorKind::Storage, "the disk is unsure")),
+                _ => Ok(()),
+            }
         })
     }
 

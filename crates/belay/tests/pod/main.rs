@@ -9,10 +9,10 @@ mod inbox;
 mod jobs;
 mod limits;
 mod methods;
-mod random;
 #[expect(dead_code, reason = "belay-model's tests use the rest")]
 #[path = "../../../belay-model/tests/model/server.rs"]
 mod server;
+mod simulation;
 mod socket;
 mod stopping;
 mod storage;

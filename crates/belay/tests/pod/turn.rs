@@ -1,8 +1,8 @@
 //! A turn that nobody stops: tools, events and typed answers.
 
-use belay::model::scripted::{Script, Step};
+use belay::model::scripted::Step;
 use belay::model::{self, Arguments, Block, Stop, ToolCall};
-use belay::{Cx, ErrorKind, EventKind, Outcome, Pod, Reason, State, Tool, tool};
+use belay::{Cx, EventKind, Outcome, Pod, Reason, State, Tool, tool};
 use serde_json::json;
 
 use crate::support::*;
@@ -188,7 +188,7 @@ async fn a_typed_answer_is_checked_and_asked_for_again_twice_at_most() {
     assert_has(&rig.sent()[1], r#""maximum":5"#);
     assert_has(rig.sent().pop().unwrap(), "/stars");
 
-    let rig = Rig::scripted(Script::from_fn(|_| Step::text("No."))).await;
-    assert_eq!(rig.ask::<Score>("Rate it").await.unwrap_err().kind(), ErrorKind::NoAnswer);
+    let rig = Rig::scripted(model::scripted::Script::from_fn(|_| Step::text("No."))).await;
+    assert_eq!(rig.ask::<Score>("Rate it").await.unwrap_err().kind(), belay::ErrorKind::NoAnswer);
     assert_eq!(rig.script.request_count(), 3);
 }

@@ -1,0 +1,186 @@
+//! What really happened, as seen from outside the pod. It outlives every host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use belay::model::{Conversation, Message, Part};
+use belay::{Event, EventKind, Mode};
+
+#[derive(Clone, Default)]
+pub struct Witness(Arc<Mutex<Seen>>);
+
+#[derive(Default)]
+pub struct Seen {
+    /// Noted, not asserted, since a pod catches the panics of its tools and hooks.
+    pub broken: Vec<String>,
+    /// How many hosts have died, or ended with something unrecorded.
+    pub crashes: u32,
+    /// By their text.
+    pub inputs: BTreeMap<String, Sent>,
+    /// The calls that committed, by their tag.
+    pub effects: BTreeMap<String, Effect>,
+    pub clients: BTreeMap<String, Client>,
+    pub stops: Stops,
+    pub running: Running,
+    last_requests: BTreeMap<String, Vec<Message>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Sent {
+    /// `None` for a notification.
+    pub mode: Option<Mode>,
+    /// It was sent once, straight to the pod, so it has a place in the order.
+    pub in_order: bool,
+    pub accepted: bool,
+    pub refused: bool,
+    /// The user withdrew it, or a hook cancelled it.
+    pub dropped: bool,
+    /// The model was sent it.
+    pub heard: bool,
+}
+
+pub struct Effect {
+    pub finished: bool,
+    /// [`Seen::crashes`] at the time.
+    pub crashes: u32,
+}
+
+/// What one client has been shown, over all its connections.
+#[derive(Default)]
+pub struct Client {
+    pub recorded: Vec<Event>,
+    pub text: String,
+    pub provisional: String,
+}
+
+/// Methods are numbered from 1, in the order sent.
+#[derive(Default)]
+pub struct Stops {
+    pub sent: u64,
+    /// The last method that may start a turn.
+    pub waking: u64,
+    /// The last stop that the pod is known to have read.
+    pub read: u64,
+    /// The last that it acknowledged, and which so outlasts a crash.
+    pub acknowledged: u64,
+}
+
+impl Stops {
+    pub fn in_force(&self) -> bool {
+        self.read > self.waking
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Running {
+    pub calls: usize,
+    pub jobs: usize,
+    pub methods: usize,
+}
+
+/// Counts something as running, until it is dropped.
+pub struct Runs(Witness, fn(&mut Running) -> &mut usize);
+
+impl Drop for Runs {
+    fn drop(&mut self) {
+        *self.1(&mut self.0.lock().running) -= 1;
+    }
+}
+
+impl Seen {
+    pub fn require(&mut self, holds: bool, otherwise: impl FnOnce() -> String) {
+        self.broken.extend((!holds).then(otherwise));
+    }
+}
+
+impl Witness {
+    pub fn lock(&self) -> MutexGuard<'_, Seen> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn runs(&self, count: fn(&mut Running) -> &mut usize) -> Runs {
+        *count(&mut self.lock().running) += 1;
+        Runs(self.clone(), count)
+    }
+
+    pub fn crashed(&self) {
+        self.lock().crashes += 1;
+    }
+
+    /// `entered` is the last method that had been sent when the tool was entered.
+    pub fn committed(&self, tag: &str, entered: u64) {
+        let mut seen = self.lock();
+        let is_stopped = seen.stops.in_force() || seen.stops.read > entered;
+        seen.require(!is_stopped, || format!("the call {tag} committed after a stop"));
+        let effect = Effect { finished: false, crashes: seen.crashes };
+        let is_first = seen.effects.insert(tag.into(), effect).is_none();
+        seen.require(is_first, || format!("the call {tag} ran twice"));
+    }
+
+    pub fn finished(&self, tag: &str) {
+        self.lock().effects.get_mut(tag).unwrap().finished = true;
+    }
+
+    pub fn requested(&self, request: &Conversation) {
+        let (seen, messages) = (&mut *self.lock(), request.messages());
+        seen.require(!seen.stops.in_force(), || "a request after a stop".into());
+        let Some(pod) = request.cache_key() else {
+            // A summary, after which some pod begins a new prefix.
+            seen.last_requests.clear();
+            return messages.iter().flat_map(inputs_in).for_each(|input| seen.hear(input));
+        };
+        let last = seen.last_requests.insert(pod.into(), messages.into()).unwrap_or_default();
+        seen.require(messages.starts_with(&last), || format!("{messages:?} alters {last:?}"));
+        let mut inputs = BTreeSet::new();
+        for input in messages.iter().flat_map(inputs_in) {
+            seen.require(inputs.insert(input), || format!("{input} is twice in a request"));
+            seen.hear(input);
+        }
+    }
+}
+
+impl Seen {
+    fn hear(&mut self, input: &str) {
+        self.inputs.get_mut(input).unwrap().heard = true;
+    }
+
+    /// For a prompt that leaves history.
+    pub fn expect_new_prefix(&mut self) {
+        self.last_requests.clear();
+    }
+}
+
+/// The text of an input. Texts sort as their numbers do.
+pub fn input_text(number: usize) -> String {
+    format!("#{number:03}")
+}
+
+fn inputs_in(message: &Message) -> impl Iterator<Item = &str> {
+    let text = match message {
+        Message::User(parts) if let [Part::Text(text)] = &parts[..] => text,
+        _ => "",
+    };
+    text.match_indices('#').map(|(at, _)| &text[at..at + 4])
+}
+
+impl Client {
+    /// Follows the rules of [`EventKind::Text`].
+    pub fn show(&mut self, event: Event) {
+        match (&event.kind, event.seq) {
+            (EventKind::Text { text }, None) => self.provisional += text,
+            (EventKind::Text { text }, Some(_)) => {
+                self.text += &(std::mem::take(&mut self.provisional) + text);
+            }
+            (EventKind::ToolCall { .. } | EventKind::Usage { .. }, Some(_)) => {
+                self.text += &std::mem::take(&mut self.provisional);
+            }
+            (EventKind::Retry { .. } | EventKind::TurnEnd { .. }, _) => self.provisional.clear(),
+            _ => {}
+        }
+        self.recorded.extend(event.seq.map(|_| event));
+    }
+
+    pub fn last_seq(&self) -> u64 {
+        self.recorded.last().and_then(|event| event.seq).unwrap_or(0)
+    }
+}
