@@ -41,7 +41,10 @@ impl Pages {
     }
 
     pub fn entry(&self, record: &Record) -> Result<Entry> {
-        serde_json::from_str(&record.body).map_err(|error| {
+        // An entry nests deeper than the JSON in it, which may have been at the parser's limit.
+        let mut body = serde_json::Deserializer::from_str(&record.body);
+        body.disable_recursion_limit();
+        serde::Deserialize::deserialize(&mut body).map_err(|error| {
             self.damaged(record.seq, &format!("cannot be read by this version ({error})"))
         })
     }

@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
+use crate::util::{MAX_NESTING, nests_deeper, to_json};
+
+/// Settings are part of the summary that goes with every write.
+const MAX_BYTES: usize = 1 << 20;
 
 /// Limits for the whole life of a pod. A spent one pauses the pod until it is raised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +79,12 @@ impl Settings {
     }
 
     pub(crate) fn check(&self, model: &belay_model::Model) -> Result<()> {
+        if self.host.values().any(|value| nests_deeper(value, MAX_NESTING))
+            || to_json(&self.host).len() > MAX_BYTES
+        {
+            let most = format!("{} MiB, and nest {MAX_NESTING} levels deep", MAX_BYTES >> 20);
+            return Err(Error::invalid(format!("settings may hold {most}")));
+        }
         match self.limits {
             Limits { deadline: Some(at), .. } if !instant::in_range(at) => {
                 Err(Error::invalid("the deadline is out of range"))

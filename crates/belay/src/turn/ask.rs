@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use belay_model::{Block, Conversation, Draft, ErrorKind, Model, Stop, Usage};
+use belay_model::{Arguments, Block, Conversation, Draft, ErrorKind, Model, Stop, Usage};
 use tracing::Instrument;
 use tracing::field::Empty;
 
@@ -12,7 +12,7 @@ use crate::event::{Outcome, Reason};
 use crate::fold::entry::Entry;
 use crate::hooks::{OnRequest, Request};
 use crate::pen::Pen;
-use crate::util::lock;
+use crate::util::{MAX_NESTING, lock, nests_deeper};
 
 /// The most calls in one reply.
 const MAX_CALLS: usize = 1024;
@@ -178,6 +178,11 @@ fn record_blocks(pen: &mut Pen, blocks: Vec<Block>) -> Vec<String> {
             Block::Call(mut call) => {
                 if pen.history.has_call_id(&call.id) || !ids.insert(call.id.clone()) {
                     call.id = format!("call_{:016x}", fastrand::u64(..));
+                }
+                if let Arguments::Json(json) = &call.arguments
+                    && nests_deeper(json, MAX_NESTING)
+                {
+                    call.arguments = Arguments::Malformed(json.to_string());
                 }
                 calls.push((place, call));
             }

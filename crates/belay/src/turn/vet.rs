@@ -13,7 +13,7 @@ use crate::fold::Fold;
 use crate::fold::entry::{Answer, Entry};
 use crate::hooks::{Call, OnCall};
 use crate::tool::{AnyTool, Output};
-use crate::util::{clip, lock};
+use crate::util::{MAX_NESTING, clip, lock};
 
 pub(super) enum Vetted {
     Run(Task<Output>, Claim),
@@ -107,7 +107,10 @@ const CUT_OFF: &str = "Your reply reached its length limit before these argument
                        was run. Make the call again, or do the work in smaller calls.";
 
 fn malformed(raw: &str) -> anyhow::Error {
-    let fault = serde_json::from_str::<Value>(raw).err().map(|error| format!(" ({error})"));
-    let (fault, raw) = (fault.unwrap_or_default(), clip(raw, 500));
-    anyhow!("The arguments are not a JSON object{fault}, so nothing was run. You sent: {raw}")
+    let fault = match serde_json::from_str(raw) {
+        Ok(Value::Object(_)) => format!("nest more than {MAX_NESTING} levels deep"),
+        Ok(_) => "are not a JSON object".into(),
+        Err(error) => format!("are not a JSON object ({error})"),
+    };
+    anyhow!("The arguments {fault}, so nothing was run. You sent: {}", clip(raw, 500))
 }

@@ -13,6 +13,7 @@ mod methods;
 #[path = "../../../belay-model/tests/model/server.rs"]
 mod server;
 mod simulation;
+mod sizes;
 mod socket;
 mod stopping;
 mod storage;

@@ -50,11 +50,14 @@ async fn a_client_that_joins_in_mid_reply_gets_each_piece_once() {
 #[tokio::test(start_paused = true)]
 async fn a_retry_voids_the_pieces_before_it_and_is_no_step() {
     let broken = model::Error::new(model::ErrorKind::Transient, "reset");
-    let rig = Rig::new([Step::text("Wro").and_wait(GRACE).and_error(broken), ok()]).await;
+    let billed =
+        Step::text("Wro").with_usage(model::Usage { input_tokens: 9, ..Default::default() });
+    let rig = Rig::new([billed.and_wait(GRACE).and_error(broken), ok()]).await;
     let mut events = rig.events();
     assert_eq!(rig.turn("go").await.answer, "ok");
     let failed = until(&mut events, |event| matches!(event, EventKind::Retry { .. })).await;
     assert_eq!(text_in(&failed), "Wro");
+    assert!(is_text(&failed[failed.len() - 2].kind), "nothing may confirm the piece");
     assert_eq!(text_in(&until(&mut events, is_end).await), "ok");
     assert_eq!(rig.status().summary.spend.steps, 1);
 }
@@ -62,10 +65,11 @@ async fn a_retry_voids_the_pieces_before_it_and_is_no_step() {
 #[tokio::test(start_paused = true)]
 async fn a_failed_request_pauses_with_its_cause_and_resume_picks_it_up() {
     let refused = model::Error::new(model::ErrorKind::Auth, "401: bad key");
-    let rig = Rig::new([Step::error(refused), ok()]).await;
+    let rig = Rig::new([Step::text("Hal").and_error(refused), ok()]).await;
     let ending = rig.turn("go").await;
     assert_eq!((ending.reason, rig.state()), (Reason::Error, State::Paused));
     assert_has(ending.cause.unwrap(), "bad key");
+    assert_eq!(text_in(&transcript(rig.disk.clone(), NAME).await), "Hal");
     assert_eq!(rig.resumed().await.answer, "ok");
     assert_eq!(rig.sent(), ["go"]);
 }

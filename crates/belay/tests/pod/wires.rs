@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use belay::model::ModelOptions;
+use belay::model::scripted::Step;
 use belay::{EventKind, Model, Reason};
 use serde_json::{Value, json};
 
@@ -158,4 +159,25 @@ async fn reasoning_that_was_cut_before_its_signature_is_not_replayed() {
     let signed = json!({"type": "thinking", "thinking": "Hmm, so", "signature": "SIG0"});
     assert_eq!(last["messages"][1]["content"][0], signed);
     assert!(!last.to_string().contains("FRAGMENT"));
+}
+
+/// Needs a real server, such as llama.cpp, whose context holds 4,096 tokens.
+#[tokio::test]
+#[ignore = "needs BELAY_LIVE_URL"]
+async fn a_real_overflow_is_recovered_from() {
+    for wire in &WIRES[..3] {
+        let options = ModelOptions {
+            model: Some(format!("{wire}/test")),
+            base_url: Some(std::env::var("BELAY_LIVE_URL").unwrap()),
+            max_output_tokens: Some(16),
+            ..ModelOptions::default()
+        };
+        let rig = Rig::new([Step::text("One more word. ".repeat(1100))]).await;
+        rig.turn("Ramble").await;
+        rig.set_model(Model::open(&options).unwrap()).await.unwrap();
+        let ending = rig.run("Say hello").await.unwrap().await.unwrap();
+        assert_eq!(ending.reason, Reason::Finished, "{wire}: {ending:?}");
+        let recorded = rig.recorded().await;
+        assert!(recorded.iter().any(|event| matches!(event, EventKind::Compaction { .. })));
+    }
 }
