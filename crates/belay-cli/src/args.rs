@@ -168,6 +168,8 @@ pub enum Command {
         #[command(flatten)]
         flags: Options,
     },
+    /// Print the folder of this project's notes, which are Markdown files that you may edit
+    Memory,
     /// Watch a pod pause, resume and cancel. Its model is scripted, so it needs no key
     Demo,
     /// Host a pod for `start`

@@ -8,6 +8,7 @@ use belay::journal::Journal;
 use belay::{Sqlite, StoredPod};
 use etcetera::BaseStrategy;
 
+use crate::config::fingerprint;
 use crate::failure::{Failure, Result};
 
 /// The user's folders. Both are `BELAY_HOME` if that is set.
@@ -40,8 +41,19 @@ impl Home {
         self.state.join("pods").join(pod.replace('/', "+"))
     }
 
+    /// The notes of the project that `folder` is in. A repository's worktrees are one project.
+    pub fn memory_dir(&self, folder: &Path) -> PathBuf {
+        let mut project = belay_tools::scope::git_dir(folder).unwrap_or_else(|| folder.into());
+        // So that a folder keeps its notes when it becomes a repository.
+        if project.ends_with(".git") {
+            project.pop();
+        }
+        let hash = fingerprint(project.as_os_str().as_encoded_bytes());
+        self.state.join("memory").join(format!("{}-{}", short_name(&project), &hash[..12]))
+    }
+
     /// A folder for its owner alone, made if need be.
-    pub fn state_dir(&self, name: &str) -> Result<PathBuf> {
+    pub fn state_dir(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let dir = self.state.join(name);
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&dir);
         made.map_err(|error| {
@@ -80,11 +92,7 @@ impl Store {
 
     /// A name that no pod has, which tells where it works.
     pub async fn new_name(&self, folder: &Path) -> Result<String> {
-        let place = folder.file_name().unwrap_or_default().to_string_lossy();
-        let words = place.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
-        let mut place = words.collect::<Vec<_>>().join("-");
-        place.truncate(24);
-        let place = if place.is_empty() { "pod" } else { place.trim_end_matches('-') };
+        let place = short_name(folder);
         loop {
             let tag: String = std::iter::repeat_with(|| fastrand::digit(36)).take(6).collect();
             let name = format!("{place}-{tag}");
@@ -93,4 +101,12 @@ impl Store {
             }
         }
     }
+}
+
+fn short_name(folder: &Path) -> String {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut name = words.collect::<Vec<_>>().join("-");
+    name.truncate(24);
+    if name.is_empty() { "pod" } else { name.trim_end_matches('-') }.into()
 }

@@ -63,6 +63,12 @@ impl PodContext {
         lock(&self.registry).set_tools(set, tools)
     }
 
+    /// Adds a paragraph to the system prompt until the pod stops, for tools that need one. Keep it
+    /// the same from start to start, and providers' caches hold.
+    pub fn add_to_system(&self, paragraph: &str) {
+        lock(&self.registry).add_to_system(paragraph);
+    }
+
     /// Warns the people who watch it, now or later.
     pub fn alert(&self, text: impl Into<String>) {
         self.ledger.feed.alert(text.into());

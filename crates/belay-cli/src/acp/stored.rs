@@ -38,7 +38,7 @@ impl Place {
         let Options { folder, add_dir, .. } = place.anchored("".as_ref()).map_err(refusal)?;
         Ok(Self {
             folder: folder.unwrap_or_default(),
-            loan: Loan { dirs: add_dir.unwrap_or_default() },
+            loan: Loan { dirs: add_dir.unwrap_or_default(), ..Loan::default() },
         })
     }
 }

@@ -18,11 +18,13 @@ use crate::args::{Args, Command};
 use crate::config::Options;
 use crate::failure::{Failure, Result};
 use crate::home::{Home, Store};
-use crate::host::detached;
+use crate::host::{current_folder, detached};
+use crate::output::say;
 
 pub async fn dispatch(Args { command }: Args) -> Result {
     let store = match command {
         Command::Trust { revoke } => return trust::trust(&Home::find()?, !revoke),
+        Command::Memory => return memory(&Home::find()?),
         Command::Demo => return demo::demo().await,
         _ => Home::find().and_then(Home::open),
     };
@@ -77,8 +79,12 @@ async fn with_store(store: &Store, command: Command) -> Result {
         Command::Rm { older_than: Some(age), .. } => rm::older_than(store, age.0).await,
         Command::Rm { names, force, .. } => rm::named(store, &names, force).await,
         Command::Acp { flags } => crate::acp::serve(store, here(flags)?).await,
-        Command::Trust { .. } | Command::Demo | Command::Host => Ok(()),
+        Command::Trust { .. } | Command::Memory | Command::Demo | Command::Host => Ok(()),
     }
+}
+
+fn memory(home: &Home) -> Result {
+    say(home.state_dir(home.memory_dir(&current_folder()?))?.to_string_lossy())
 }
 
 /// Flags whose paths start at the current folder.

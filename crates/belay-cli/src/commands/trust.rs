@@ -7,7 +7,8 @@ use crate::host::current_folder;
 use crate::output::say;
 
 pub fn trust(home: &Home, trusted: bool) -> Result {
-    let project = Project::around(&current_folder()?)?;
+    let project = Project::around(&current_folder()?, home)?;
+    project.warnings.iter().try_for_each(say)?;
     let (root, asked) = (project.root.display(), project.needs_trust());
     project.set_trusted(home, trusted)?;
     if !trusted {

@@ -10,12 +10,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::options::{Options, Patch};
+use super::servers::Servers;
 use crate::failure::{Failure, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The keys that are no flags.
-const TABLES: [&str; 3] = ["allow", "deny", "models"];
+const TABLES: [&str; 4] = ["allow", "deny", "mcp-servers", "models"];
 
 pub struct Text {
     /// With no byte order mark, and with `\n` at the end of lines.
@@ -68,6 +69,7 @@ pub struct ConfigFile {
     pub deny: Vec<String>,
     /// What is known of models, by `PROVIDER/MODEL`.
     pub models: BTreeMap<String, Facts>,
+    pub servers: Servers,
 }
 
 impl ConfigFile {
@@ -95,6 +97,10 @@ impl ConfigFile {
             belay_tools::check_rule(rule).map_err(|why| Failure::usage(format!("{why:#}")))?;
         }
         let models = take(&mut keys, "models")?;
+        let servers: Servers = take(&mut keys, "mcp-servers")?;
+        for (name, server) in &servers {
+            server.check().map_err(|why| Failure::usage(format!("`mcp-servers.{name}`: {why}")))?;
+        }
         let listed = |(key, value): (String, Value)| match (key.as_str(), value) {
             ("add-dir" | "mcp-config", one @ Value::String(_)) => (key, vec![one].into()),
             (_, value) => (key, value),
@@ -105,6 +111,7 @@ impl ConfigFile {
             allow,
             deny,
             models,
+            servers,
         })
     }
 }

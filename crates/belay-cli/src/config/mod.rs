@@ -4,13 +4,15 @@ mod file;
 mod options;
 mod project;
 mod remembered;
+mod servers;
 
 use std::path::Path;
 
 pub use self::file::{ConfigFile, Text, read_text};
 pub use self::options::{Options, Patch, Span, value};
-pub use self::project::Project;
+pub use self::project::{Project, fingerprint};
 pub use self::remembered::{Layers, options_of};
+pub use self::servers::{Servers, servers_in};
 use crate::failure::{Failure, Result};
 use crate::home::Home;
 
@@ -25,13 +27,10 @@ pub struct Config {
 
 impl Config {
     pub fn load(home: &Home, folder: &Path) -> Result<Self> {
-        let user_path = home.config.join("config.toml");
-        let merged = ConfigFile::load(&user_path, &home.config)?;
-        let mut config = Self { merged, project: Project::around(folder)?, warnings: Vec::new() };
-        // With `BELAY_HOME=~/.belay`, the user's own file is found as a project's too.
-        if config.project.config_path != user_path {
-            config.lay_over(config.project.config.clone(), home)?;
-        }
+        let merged = ConfigFile::load(&home.config.join("config.toml"), &home.config)?;
+        let project = Project::around(folder, home)?;
+        let mut config = Self { merged, warnings: project.warnings.clone(), project };
+        config.lay_over(config.project.config.clone(), home)?;
         Ok(config)
     }
 
@@ -39,9 +38,9 @@ impl Config {
         let place = self.project.config_path.display();
         let guarded: Vec<_> = self.project.needs_trust().keys().cloned().collect();
         if !guarded.is_empty() && !self.project.is_trusted(home) {
-            (project.options.base_url, project.models) = Default::default();
-            let guarded = guarded.join(", ");
-            self.warnings.push(format!("{place}: {guarded} will count only after `belay trust`"));
+            (project.options.base_url, project.models, project.servers) = Default::default();
+            let (root, guarded) = (self.project.root.display(), guarded.join(", "));
+            self.warnings.push(format!("{root}: {guarded} will count only after `belay trust`"));
         }
         let user = &mut self.merged;
         let mut widening = widening(&user.options, &project.options);
@@ -56,6 +55,7 @@ impl Config {
         merged.extend(settings);
         user.options = Options::read(merged)?;
         user.deny.extend(project.deny);
+        user.servers.extend(project.servers);
         for (model, facts) in project.models {
             let known = user.models.entry(model).or_default();
             *known = facts.or(known);

@@ -5,23 +5,28 @@ mod models;
 mod prompt;
 mod setup;
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use belay::call::Keepers;
 use belay::journal::Journal;
 use belay::{Builder, ErrorKind, Pod, PodContext, PodHandle, RuntimeDir, Settings};
-use belay_tools::{Approve, Coding, Rights};
+use belay_tools::mcp::Mcp;
+use belay_tools::{Approve, Coding, Memory, Rights};
 use tokio::time::{Instant, sleep};
 
 pub use self::setup::{Purpose, Setup, current_folder};
-use crate::config::{Options, options_of};
+use crate::config::{Options, Servers, options_of};
 use crate::failure::{Failure, Result};
 use crate::home::Store;
 
 /// How long a host that holds a pod's lock may take to listen, or to finish stopping.
 const HANDOVER: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
+/// Kept from commands and servers, as the vendors' keys are.
+const SECRETS: [&str; 1] = ["BELAY_BASE_URL"];
 
 /// Who has a pod.
 pub enum Claim {
@@ -87,6 +92,8 @@ impl Store {
 #[derive(Clone, Default)]
 pub struct Loan {
     pub dirs: Vec<PathBuf>,
+    /// They replace any of the same name in the settings.
+    pub servers: Servers,
 }
 
 /// What the pods of one process share.
@@ -95,11 +102,14 @@ pub struct Host {
     pub store: Store,
     keepers: Keepers,
     loan: Loan,
+    /// By folder, so that the pods of a project share one search index.
+    memories: Arc<Mutex<HashMap<PathBuf, Memory>>>,
 }
 
 impl Host {
     pub fn new(store: Store) -> Self {
-        Self { store, keepers: Keepers::default(), loan: Loan::default() }
+        let (keepers, loan, memories) = Default::default();
+        Self { store, keepers, loan, memories }
     }
 
     pub fn lending(self, loan: Loan) -> Self {
@@ -150,12 +160,21 @@ impl Host {
             hidden: vec![home.config.clone(), home.state.clone()],
             allow: setup.config.merged.allow,
             deny: setup.config.merged.deny,
-            ..Rights::new(setup.folder)
+            ..Rights::new(&setup.folder)
         };
         fixed.write.extend(self.loan.dirs.clone());
-        let secrets = belay::model::KEY_VARIABLES.iter().copied().chain(["BELAY_BASE_URL"]);
-        let coding = Coding::new(move |pod| rights(&fixed, pod));
-        Ok(coding.keepers(self.keepers.clone()).hide_env(secrets).install(builder))
+        let rights = move |pod: &PodContext| rights(&fixed, pod);
+        let coding = Coding::new(rights.clone()).keepers(self.keepers.clone()).hide_env(SECRETS);
+        let memory = self.memory(&setup.folder).rights(rights.clone());
+        let servers = setup.servers.into_iter().chain(self.loan.servers.clone()).collect();
+        let mcp = Mcp::new(servers, setup.folder).keepers(self.keepers.clone()).hide_env(SECRETS);
+        Ok(mcp.rights(rights).install(memory.install(coding.install(builder))))
+    }
+
+    fn memory(&self, folder: &Path) -> Memory {
+        let mut memories = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let memory = memories.entry(self.store.home.memory_dir(folder));
+        memory.or_insert_with_key(|dir| Memory::new(dir)).clone()
     }
 }
 

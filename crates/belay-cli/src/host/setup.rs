@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use belay::{Model, Settings};
 
 use super::models::Models;
-use crate::config::{self, Config, Layers, Options, Patch, options_of};
+use crate::config::{self, Config, Layers, Options, Patch, Servers, options_of, servers_in};
 use crate::failure::{Failure, Result};
 use crate::home::Home;
 
@@ -25,6 +25,8 @@ pub struct Setup {
     pub settings: Settings,
     pub options: Options,
     pub model: Model,
+    /// The MCP servers that it runs.
+    pub servers: Servers,
     models: Models,
 }
 
@@ -67,7 +69,12 @@ impl Setup {
             models.keep_secrets(&mut layers.config);
             settings = layers.settle(&settings)?;
         }
-        Ok(Self { folder, config, settings, options, model, models })
+        let mut servers = Servers::new();
+        if purpose == Purpose::Work {
+            servers.extend(config.merged.servers.clone());
+            servers.extend(servers_in(&options.mcp_config)?);
+        }
+        Ok(Self { folder, config, settings, options, model, servers, models })
     }
 
     /// Checks the settings that Configure asks for, and gives their model.

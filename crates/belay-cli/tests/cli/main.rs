@@ -3,6 +3,8 @@
 
 mod config;
 mod live;
+mod mcp;
+mod memory;
 mod pods;
 mod run;
 mod support;

@@ -16,6 +16,7 @@ use super::{Call, FileTool};
 use crate::scope::{Need, Place, Scopes};
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Write {
     path: String,
     content: String,
@@ -54,6 +55,7 @@ impl Write {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Edit {
     path: String,
     old: String,

@@ -2,8 +2,6 @@
 
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -13,15 +11,17 @@ use ignore::DirEntry;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::walk::{Least, Pattern, is_folder, relative, walk};
+use super::pattern::Pattern;
+use super::walk::{Least, is_folder, relative, walk};
 use super::{Call, FileTool};
 use crate::lock;
-use crate::scope::{Need, Place, Scopes};
+use crate::scope::{Need, Scopes};
 
 const MAX_PATHS: usize = 200;
 const NONE: &str = "No paths match. Those that git ignores are left out.";
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Glob {
     pattern: String,
     path: Option<String>,
@@ -40,47 +40,19 @@ impl FileTool for Glob {
     fn run(self, call: &Call) -> Result<impl IntoOutput> {
         let path = self.path.as_deref().unwrap_or(".");
         let given = call.scope.locate(path, Need::Read)?;
-        let is_a_folder =
-            kind_of(&given).with_context(|| format!("Cannot search {path}"))?.is_dir();
-        ensure!(is_a_folder, "{path} is not a folder");
-
-        let (start, rest) = split(&self.pattern, given.path());
-        let root = call.scope.locate(given.path().join(start), Need::Read);
-        let root = root.context("To search there, give the folder as `path`")?;
-        let only_folders = rest.ends_with('/');
-        let pattern = Pattern::new(rest.trim_end_matches('/'))?;
-        match kind_of(&root) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(NONE.into()),
-            _ => list(root.path(), call, &pattern, only_folders),
-        }
+        let found = given.open().and_then(|file| file.metadata());
+        let found = found.with_context(|| format!("Cannot search {path}"))?;
+        ensure!(found.is_dir(), "{path} is not a folder");
+        let pattern = Pattern::new(&self.pattern, given.path(), &call.scope)?;
+        list(call, &pattern, self.pattern.ends_with('/'))
     }
 }
 
-fn kind_of(place: &Place) -> std::io::Result<std::fs::FileType> {
-    Ok(place.open()?.metadata()?.file_type())
-}
-
-/// The folders that `pattern` starts with, which need no search, and the pattern from there.
-fn split<'a>(pattern: &'a str, from: &Path) -> (&'a str, String) {
-    // A folder may really be called `[id]`.
-    let is_literal =
-        |start: &str| !start.contains(['*', '?', '[', '{', '\\']) || from.join(start).is_dir();
-    let slashes = pattern.trim_end_matches('/').match_indices('/');
-    match slashes
-        .map(|(at, _)| pattern.split_at(at + 1))
-        .take_while(|(start, _)| is_literal(start))
-        .last()
-    {
-        Some((start, rest)) => (start, format!("./{rest}")),
-        None => ("", pattern.into()),
-    }
-}
-
-fn list(root: &Path, call: &Call, pattern: &Pattern, only_folders: bool) -> Result<String> {
+fn list(call: &Call, pattern: &Pattern, only_folders: bool) -> Result<String> {
     let (nearest, count) =
         (Mutex::new(Least::<(usize, OsString), bool>::new(MAX_PATHS)), AtomicUsize::new(0));
     let visit = |entry: &DirEntry| {
-        if (is_folder(entry) || !only_folders) && pattern.matches(entry, root) {
+        if (is_folder(entry) || !only_folders) && pattern.matches(entry) {
             let (depth, path) = (entry.depth(), entry.path().as_os_str());
             let is_near = lock(&nearest).bar().is_none_or(|bar| (depth, path) < (bar.0, &bar.1));
             if is_near {
@@ -93,7 +65,7 @@ fn list(root: &Path, call: &Call, pattern: &Pattern, only_folders: bool) -> Resu
         }
         true
     };
-    let unread = walk(root, pattern.depth(), call, || visit)?;
+    let unread = walk(&pattern.root, pattern.depth(), call, || visit)?;
 
     let show = |((_, path), is_folder): (&(usize, OsString), &bool)| {
         let path = relative(path.as_ref(), call.scope.folder()).display();

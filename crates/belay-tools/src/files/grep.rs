@@ -6,8 +6,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use belay::{Claim, IntoOutput};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -17,8 +18,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::atomic::Original;
+use super::pattern::Pattern;
 use super::text::{Interruptible, TextReader, clip};
-use super::walk::{Least, Pattern, relative, walk};
+use super::walk::{Least, relative, walk};
 use super::{Call, FileTool};
 use crate::lock;
 use crate::scope::{Need, Scopes};
@@ -31,6 +33,7 @@ const MAX_SHOWN: usize = 300;
 const MAX_LINE: usize = 64 << 20;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Grep {
     pattern: String,
     path: Option<String>,
@@ -58,8 +61,6 @@ impl FileTool for Grep {
             .line_terminator(Some(b'\n'))
             .build(&self.pattern)
             .map_err(|error| anyhow!("{error}\nA match is one line. Escape signs with \\."))?;
-        let only =
-            self.glob.as_deref().filter(|glob| !glob.is_empty()).map(Pattern::new).transpose()?;
         // One more than is shown, to know whether there are more.
         let matches = &Mutex::new(Least::new(MAX_MATCHES + 1));
         let search = || Search::new(matcher.clone(), matches, call);
@@ -70,13 +71,29 @@ impl FileTool for Grep {
                 search().file(&Original::new(file)?.file, place.path())?;
                 return Ok(String::new());
             }
-            let (root, only) = (place.path(), only.as_ref());
-            walk(root, only.and_then(Pattern::depth), call, || {
+            let Some(glob) = self.glob.as_deref().filter(|glob| !glob.is_empty()) else {
+                return walk(place.path(), None, call, || {
+                    let mut search = search();
+                    move |entry: &DirEntry| search.entry(entry)
+                });
+            };
+            let is_folder = glob.ends_with('/') && !glob.starts_with('!');
+            let files = if is_folder { &format!("{glob}**") } else { glob };
+            let only = &Pattern::new(files, place.path(), &call.scope)?;
+            let has_picked = &AtomicBool::new(false);
+            let unread = walk(&only.root, only.depth(), call, || {
                 let mut search = search();
                 move |entry: &DirEntry| {
-                    only.is_some_and(|only| !only.matches(entry, root)) || search.entry(entry)
+                    if !is_file(entry) || !only.matches(entry) {
+                        return true;
+                    }
+                    has_picked.store(true, Ordering::Relaxed);
+                    search.entry(entry)
                 }
-            })
+            })?;
+            // Else the model would take it that the text is nowhere.
+            ensure!(has_picked.load(Ordering::Relaxed), "no file matches `{glob}`{unread}");
+            Ok(unread)
         };
         let unread = run().with_context(|| format!("Cannot search {path}"))?;
         Ok(show(matches, call.scope.folder()) + &unread)
@@ -100,7 +117,7 @@ impl<'a> Search<'a> {
 
     /// Says whether all went well.
     fn entry(&mut self, entry: &DirEntry) -> bool {
-        let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
+        let is_wanted = is_file(entry)
             && lock(self.matches).bar().is_none_or(|(last, _)| entry.path().as_os_str() < last);
         let Some(place) = is_wanted.then(|| self.call.scope.found(entry.path())).flatten() else {
             return true;
@@ -128,6 +145,10 @@ impl<'a> Search<'a> {
         }
         Ok(())
     }
+}
+
+fn is_file(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_file())
 }
 
 fn show(matches: &Matches, folder: &Path) -> String {

@@ -10,6 +10,7 @@ mod grep;
 mod hints;
 mod image;
 mod page;
+mod pattern;
 mod read;
 mod replace;
 mod seen;
@@ -29,7 +30,8 @@ pub(crate) use self::seen::{Fingerprint, Seen};
 pub(crate) use self::text::{TextReader, clip};
 use crate::scope::{Scope, Scopes};
 
-/// A file tool, named by its arguments.
+/// A file tool, named by its arguments. They deny unknown fields: to pass over an `append` would
+/// lose a file.
 trait FileTool: Args {
     const NAME: &str;
     const DESCRIPTION: &str;

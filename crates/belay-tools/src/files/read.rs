@@ -12,11 +12,12 @@ use super::atomic::Original;
 use super::image::{MAX_IMAGE, image_part};
 use super::page::page;
 use super::seen::{Fingerprint, Seen};
-use super::text::Interruptible;
+use super::text::{Interruptible, SNIFFED, is_binary};
 use super::{Call, FileTool};
 use crate::scope::{Need, Place, Scopes};
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Read {
     path: String,
     offset: Option<usize>,
@@ -52,8 +53,8 @@ impl Read {
 
     fn show(&self, original: &Original, call: &Call) -> Result<Output> {
         let (mut file, mut start) = (Interruptible(&original.file, call.cx), Vec::new());
-        file.by_ref().take(12).read_to_end(&mut start)?;
-        if Image::media_type_of(&start).is_some() {
+        file.by_ref().take(SNIFFED as u64).read_to_end(&mut start)?;
+        if Image::media_type_of(&start).is_some() && is_binary(&start) {
             file.take(MAX_IMAGE as u64).read_to_end(&mut start)?;
             return Ok(Output(image_part(&start).into_iter().collect()));
         }

@@ -12,7 +12,7 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use memchr::memchr;
 
 /// A NUL this near its start makes a file binary, as it does for git.
-const SNIFFED: usize = 8000;
+pub const SNIFFED: usize = 8000;
 /// The most of one line that is shown.
 pub const MAX_LINE: usize = 2000;
 

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, bail};
-use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::Call;
@@ -28,6 +27,9 @@ pub fn walk<V>(
 where
     V: FnMut(&DirEntry) -> bool + Send,
 {
+    if !root.exists() {
+        return Ok(String::new());
+    }
     if let Some(folder) = root.ancestors().find(|folder| has_endless_rules(folder)) {
         bail!("an ignore file in {} is a pipe or device", folder.display());
     }
@@ -80,33 +82,6 @@ fn has_endless_rules(folder: &Path) -> bool {
 
 pub fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
-}
-
-/// A glob on paths under a folder. One with no slash is on names, at any depth.
-pub struct Pattern {
-    matcher: GlobMatcher,
-    on_names: bool,
-}
-
-impl Pattern {
-    pub fn new(pattern: &str) -> Result<Self> {
-        let glob =
-            GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build()?;
-        Ok(Self { matcher: glob.compile_matcher(), on_names: !pattern.contains('/') })
-    }
-
-    /// How deep a match can lie.
-    pub fn depth(&self) -> Option<usize> {
-        let glob = self.matcher.glob().glob();
-        (!self.on_names && !glob.contains("**")).then(|| glob.split('/').count())
-    }
-
-    pub fn matches(&self, entry: &DirEntry, root: &Path) -> bool {
-        match self.on_names {
-            true => self.matcher.is_match(entry.file_name()),
-            false => self.matcher.is_match(relative(entry.path(), root)),
-        }
-    }
 }
 
 /// `path` from `folder`, if it is in there. Both are real paths, so their bytes can be compared,

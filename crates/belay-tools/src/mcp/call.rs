@@ -54,7 +54,7 @@ pub async fn call(link: &Link, tool: &str, arguments: JsonObject, cx: &Cx) -> Re
             bail!(bounded(&link.redact(text), &link.pod))
         }
         Err(error) => {
-            link.client.doubt();
+            link.doubt();
             let cause = link.redact(describe(&anyhow!(error)));
             bail!("The server gave no answer ({cause}). The call may have had effects.")
         }

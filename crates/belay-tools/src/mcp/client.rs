@@ -20,7 +20,7 @@ pub struct Client(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     watchers: Mutex<HashMap<ProgressToken, Cx>>,
-    doubt: Notify,
+    stale: Notify,
 }
 
 /// Sends a call's progress to its live output, until it is dropped.
@@ -33,13 +33,13 @@ impl Client {
     }
 
     /// Has the tools listed again, which also shows whether the server is still there.
-    pub fn doubt(&self) {
-        self.0.doubt.notify_one();
+    pub fn list_again(&self) {
+        self.0.stale.notify_one();
     }
 
     /// Cancel safe.
-    pub async fn doubted(&self) {
-        self.0.doubt.notified().await;
+    pub async fn must_list(&self) {
+        self.0.stale.notified().await;
     }
 }
 
@@ -70,6 +70,6 @@ impl ClientHandler for Client {
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.doubt();
+        self.list_again();
     }
 }

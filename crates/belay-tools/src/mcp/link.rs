@@ -46,6 +46,8 @@ pub struct Link {
 enum State {
     Starting,
     Ready(Peer<RoleClient>),
+    /// It was ready, but a call did not get through. Others wait until it has been asked why.
+    Doubted,
     /// It was ready, and will be started again.
     Lost,
     Failed(String),
@@ -97,10 +99,22 @@ impl Link {
                 State::Ready(peer) if !peer.is_transport_closed() => return Ok(peer.clone()),
                 State::Failed(why) => return Err(anyhow!("Nothing was run, because {why}")),
                 State::Lost => self.wanted.notify_one(),
-                State::Starting | State::Ready(_) => {}
+                State::Starting | State::Doubted | State::Ready(_) => {}
             }
             states.changed().await?;
         }
+    }
+
+    pub fn doubt(&self) {
+        self.leave_service(State::Doubted);
+        self.client.list_again();
+    }
+
+    /// Says whether it was in service.
+    fn leave_service(&self, next: State) -> bool {
+        self.state.send_if_modified(|state| {
+            matches!(state, State::Ready(_) | State::Doubted).then(|| *state = next).is_some()
+        })
     }
 
     /// Whether the tool of this name, if it is this server's, says that it changes nothing.
@@ -119,9 +133,7 @@ impl Link {
         loop {
             let (mut session, began) = (Session::default(), Instant::now());
             let ended = cx.interruptible(self.serve(&mut session)).await;
-            let was_ready = self.state.send_if_modified(|state| {
-                matches!(state, State::Ready(_)).then(|| *state = State::Lost).is_some()
-            });
+            let was_ready = self.leave_service(State::Lost);
             let (exit, stderr) = session.close().await;
             // Once it was asked to, a server's own exit is no cause.
             let cause = match (ended?, exit) {
@@ -160,10 +172,10 @@ impl Link {
             Ok(Err(error)) => return error,
             Err(_) => return silent(),
         };
-        self.state.send_replace(State::Ready(peer.clone()));
         let follow_changes = async {
             loop {
-                self.client.doubted().await;
+                self.state.send_replace(State::Ready(peer.clone()));
+                self.client.must_list().await;
                 match timeout(STARTING, self.list_tools(&peer)).await {
                     Ok(Err(error)) => return error,
                     // A busy server keeps its tools, and its running calls.

@@ -5,35 +5,38 @@ mod index;
 mod watch;
 
 use std::fmt::{self, Write};
+use std::future::ready;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail, ensure};
-use belay::{Builder, Claim, Cx, PodContext, Tool};
+use anyhow::{Context, Result, bail};
+use belay::hooks::{Call, OnCall};
+use belay::{AnyTool, Builder, Claim, Cx, PodContext, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::folder::{Folder, check_size, summary};
 use self::index::Index;
 use crate::files::{Fingerprint, Replacement, Seen, schema};
-use crate::lock;
+use crate::scope::RightsOf;
+use crate::{Approve, Rights, lock};
 
-/// How many notes [`Memory::index`] lists.
+const NAME: &str = "memory";
+/// How many notes a prompt lists, and the memo that keeps the list.
 const LISTED: usize = 12;
+const LISTED_KEY: &str = "memory:listed";
 
 /// The `memory` tool, over the notes in one folder. Clones share one search index.
 ///
 /// ```
 /// # fn pod(builder: belay::Builder) -> belay::Builder {
-/// let memory = belay_tools::Memory::new("notes");
-/// let prompt = format!("You are helpful.\n\n{}", memory.index());
-/// memory.install(builder.system(prompt))
+/// belay_tools::Memory::new("notes").install(builder)
 /// # }
 /// ```
 #[derive(Clone)]
 pub struct Memory {
     dir: PathBuf,
-    read_only: bool,
+    rights: Option<RightsOf>,
     searchable: Arc<Mutex<Index>>,
 }
 
@@ -56,21 +59,43 @@ enum Action {
     Forget,
 }
 
+impl Action {
+    fn changes_notes(self) -> bool {
+        !matches!(self, Self::Search | Self::Read)
+    }
+}
+
+fn judge(call: &Call, rights: &RightsOf) -> Result<OnCall> {
+    if call.name != NAME || !Request::deserialize(&*call.arguments)?.action.changes_notes() {
+        return Ok(OnCall::Allow);
+    }
+    Ok(match rights(&call.pod) {
+        Rights { read_only: true, .. } => {
+            OnCall::Deny("this pod is read-only, so it may only search and read notes.".into())
+        }
+        Rights { approve: Approve::Ask, .. } => OnCall::Ask {
+            question: format!("Change a note?\n{}", call.arguments),
+            rule: Some("change notes".into()),
+        },
+        _ => OnCall::Allow,
+    })
+}
+
 impl Memory {
     /// The notes in `dir`, which is made when the first is written.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), read_only: false, searchable: Arc::default() }
+        Self { dir: dir.into(), rights: None, searchable: Arc::default() }
     }
 
-    /// Lets the pod search and read notes, but change none.
+    /// Makes changes ask, or be refused, as the pod's rights say, which are looked up anew for
+    /// each. Without this, they run unasked.
     #[must_use]
-    pub fn read_only(self, read_only: bool) -> Self {
-        Self { read_only, ..self }
+    pub fn rights(self, rights: impl Fn(&PodContext) -> Rights + Send + Sync + 'static) -> Self {
+        Self { rights: Some(Arc::new(rights)), ..self }
     }
 
-    /// A few lines on the latest notes, for a new pod's prompt. Empty if there are none. Keep it
-    /// with the pod: a prompt that changes costs the provider's cache.
-    pub fn index(&self) -> String {
+    /// A few lines on the latest notes. Empty if there are none.
+    fn latest(&self) -> String {
         let Ok(Some(folder)) = Folder::open(&self.dir) else { return String::new() };
         let mut notes = folder.list().unwrap_or_default();
         if notes.is_empty() {
@@ -88,29 +113,39 @@ impl Memory {
         index
     }
 
-    /// Gives the pod the `memory` tool.
+    /// Gives the pod the `memory` tool, and lists the latest notes in a new pod's prompt. The pod
+    /// keeps that list for life: a prompt that changes costs the provider's cache.
     pub fn install(self, builder: Builder) -> Builder {
+        let rights = self.rights.clone();
+        let builder = builder.tools(move |pod| {
+            let listed = pod.memo(LISTED_KEY).unwrap_or_else(|| self.latest().into());
+            pod.add_to_system(listed.as_str().unwrap_or_default());
+            pod.set_memo(LISTED_KEY, listed);
+            vec![self.tool(pod.clone())]
+        });
+        let Some(rights) = rights else { return builder };
+        builder.before_call(move |call| ready(judge(&call, &rights)))
+    }
+
+    fn tool(self, pod: PodContext) -> AnyTool {
         let mut schema = schema(&[
             ("action", "string"),
             ("name?", "string"),
             ("text?", "string"),
             ("old?", "string"),
         ]);
-        let actions = ["search", "read", "write", "edit", "forget"];
         schema["properties"]["action"]["enum"] =
-            actions[..if self.read_only { 2 } else { 5 }].into();
+            ["search", "read", "write", "edit", "forget"].into();
         let description = "Notes that outlive this conversation. `text` is the query, the note \
                            (summary line first), or what replaces `old`.";
-        builder.tools(move |pod| {
-            let (pod, dir) = (pod.clone(), self.dir.clone());
-            let run = move |request, cx: Cx| self.answer(request, &pod, &cx);
-            // One claim for all notes, so that a search finds what the call before it wrote.
-            let claim = move |request: &Request| match request.action {
-                Action::Search | Action::Read => Claim::Read(dir.clone()),
-                _ => Claim::Write(dir.clone()),
-            };
-            vec![Tool::blocking("memory", description, run).claims(claim).schema(schema).into()]
-        })
+        let dir = self.dir.clone();
+        // One claim for all notes, so that a search finds what the call before it wrote.
+        let claim = move |request: &Request| match request.action.changes_notes() {
+            true => Claim::Write(dir.clone()),
+            false => Claim::Read(dir.clone()),
+        };
+        let run = move |request, cx: Cx| self.answer(request, &pod, &cx);
+        Tool::blocking(NAME, description, run).claims(claim).schema(schema).into()
     }
 
     fn answer(&self, request: Request, pod: &PodContext, cx: &Cx) -> Result<String> {
@@ -142,7 +177,6 @@ impl Memory {
     }
 
     fn change(&self, name: &str, request: &Request, seen: &Seen, cx: &Cx) -> Result<String> {
-        ensure!(!self.read_only, "this pod may only search and read its memory");
         let text = || request.text.as_deref().context("`text` is missing");
         cx.commit()?;
         let folder = Folder::create(&self.dir)?;

@@ -26,6 +26,11 @@ use crate::rights::{Approve, Rights};
 
 pub(crate) type RightsOf = Arc<dyn Fn(&PodContext) -> Rights + Send + Sync>;
 
+/// The git folder that holds the history of `folder`, a real path: the same for all its worktrees.
+pub fn git_dir(folder: &Path) -> Option<PathBuf> {
+    git::Repository::around(folder).map(|repository| repository.common)
+}
+
 /// What a tool wants to do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {

@@ -20,6 +20,10 @@ impl Registry {
         (self.system, self.changed) = (system, true);
     }
 
+    pub fn add_to_system(&mut self, paragraph: &str) {
+        self.set_system(format!("{}\n\n{paragraph}", self.system).trim_matches('\n').into());
+    }
+
     pub fn set_tools(&mut self, set: &str, tools: Vec<AnyTool>) -> Result<()> {
         let others = self.sets.iter().filter(|(name, _)| *name != set).flat_map(|(_, tools)| tools);
         let mut names = HashSet::new();

@@ -3,13 +3,12 @@
 use std::fs::{self, OpenOptions};
 use std::io::{BufRead, BufReader, Read, Write, stdin};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
 use std::{env, process, thread};
 
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 pub const FLAG: &str = "--mcp-server";
-pub const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 const PAGE: usize = 4;
 
 #[derive(Default)]
@@ -24,7 +23,8 @@ struct Server {
 impl Server {
     fn tools(&self) -> Vec<Value> {
         let long = "long_".repeat(20);
-        let plain = ["echo", "slow", "fail", "refuse", "die", "grow", "env", "a.b", "a_b", "a/b", &long];
+        let plain =
+            ["echo", "slow", "fail", "refuse", "die", "grow", "env", "a.b", "a_b", "a/b", &long];
         let plain = plain.into_iter().chain(self.grown.then_some("grown"));
         let tool = |name: &str| json!({"name": name, "inputSchema": {"type": "object"}});
         let either = json!({"oneOf": [
@@ -59,9 +59,14 @@ impl Server {
                 let start = params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
                 let (tools, next) = (self.tools(), start + PAGE);
                 let cursor = (next < tools.len()).then(|| next.to_string());
-                vec![result(json!({"tools": tools[start..next.min(tools.len())], "nextCursor": cursor}))]
+                vec![result(
+                    json!({"tools": tools[start..next.min(tools.len())], "nextCursor": cursor}),
+                )]
             }
             ("tools/call", "echo") => vec![result(arguments.clone())],
+            ("tools/call", "look") if arguments["flood"] == true => {
+                vec![result(text(&"x".repeat(17 << 20)))]
+            }
             ("tools/call", "env") => {
                 let value = env::var(arguments["name"].as_str().unwrap());
                 vec![result(text(value.as_deref().unwrap_or("unset")))]
@@ -69,10 +74,13 @@ impl Server {
             ("tools/call", "slow") => {
                 self.slow = Some(id.clone());
                 let token = &params["_meta"]["progressToken"];
-                let progress = json!({"progressToken": token, "progress": 1, "total": 2, "message": "half"});
+                let progress =
+                    json!({"progressToken": token, "progress": 1, "total": 2, "message": "half"});
                 vec![news("notifications/progress", progress)]
             }
-            ("tools/call", "fail") => vec![result(json!({"isError": true, "content": text("no luck")["content"]}))],
+            ("tools/call", "fail") => {
+                vec![result(json!({"isError": true, "content": text("no luck")["content"]}))]
+            }
             ("tools/call", "refuse") => vec![error(-32602, "bad argument")],
             ("tools/call", "die") => {
                 eprintln!("out of cheese");
@@ -85,7 +93,9 @@ impl Server {
             ("tools/call", name) => vec![result(text(name))],
             ("notifications/cancelled", _) => {
                 let slow = self.slow.take_if(|slow| *slow == params["requestId"]);
-                Vec::from_iter(slow.map(|id| json!({"jsonrpc": "2.0", "id": id, "result": text("late")})))
+                Vec::from_iter(
+                    slow.map(|id| json!({"jsonrpc": "2.0", "id": id, "result": text("late")})),
+                )
             }
             _ if id.is_null() => Vec::new(),
             _ => vec![error(-32601, "no such method")],
@@ -107,31 +117,36 @@ pub fn play() {
     eprint!("{}", "noise\n".repeat(20_000));
     for line in stdin().lines().map_while(Result::ok) {
         log.write_all(format!("{line}\n").as_bytes()).unwrap();
-        server.answer(&serde_json::from_str(&line).unwrap()).iter().for_each(|sent| println!("{sent}"));
+        server
+            .answer(&serde_json::from_str(&line).unwrap())
+            .iter()
+            .for_each(|sent| println!("{sent}"));
     }
     fs::write("saved", "").unwrap();
     process::exit(0);
 }
 
-/// The head and body of each request that an HTTP server has had.
-pub type Requests = Arc<Mutex<Vec<(String, Value)>>>;
-
-/// Serves at `/mcp/` on a port of its own, and gives that. `/mcp` redirects there.
-pub fn over_http(token: &'static str) -> (u16, Requests) {
+/// Serves at `/mcp/`, to which `/mcp` redirects. Gives its port, and the messages that it gets.
+pub fn over_http(token: &'static str) -> (u16, watch::Receiver<Vec<Value>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, requests) = (listener.local_addr().unwrap().port(), Requests::default());
-    let recorded = requests.clone();
+    let port = listener.local_addr().unwrap().port();
+    let (recorded, requests) = watch::channel(Vec::new());
     thread::spawn(move || {
         let (mut server, mut unfinished) = (Server::default(), Vec::new());
         for mut stream in listener.incoming().flatten() {
             let Some((head, message)) = read_request(&stream) else { continue };
-            recorded.lock().unwrap().push((head.clone(), message.clone()));
+            recorded.send_modify(|all| all.push(message.clone()));
             let (status, sent) = match () {
-                () if !head.contains(token) => ("401 Unauthorized\r\nwww-authenticate: Bearer", vec![]),
+                () if !head.contains(token) => {
+                    ("401 Unauthorized\r\nwww-authenticate: Bearer", vec![])
+                }
                 () if head.contains(" /mcp ") => ("307 Moved\r\nlocation: /mcp/", vec![]),
                 () if !head.starts_with("POST") => ("405 Not Allowed", vec![]),
                 () if message["id"].is_null() => ("202 Accepted", vec![]),
-                () => ("200 OK\r\ncontent-type: text/event-stream\r\nmcp-session-id: s1", server.answer(&message)),
+                () => (
+                    "200 OK\r\ncontent-type: text/event-stream\r\nmcp-session-id: s1",
+                    server.answer(&message),
+                ),
             };
             let events: String = sent.iter().map(|sent| format!("data: {sent}\n\n")).collect();
             let _ = write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{events}");
