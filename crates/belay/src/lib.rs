@@ -75,3 +75,7 @@ pub use settings::{Limits, Settings, Spend};
 pub use status::{Ending, InboxItem, Status, Summary};
 pub use stored::{StoredPod, Transcript};
 pub use tool::{AnyTool, Args, Excerpt, IntoOutput, Output, Tool, tool};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Manual;

@@ -20,5 +20,6 @@ mod storage;
 #[path = "../../../belay-model/tests/model/streams.rs"]
 mod streams;
 mod support;
+mod tools;
 mod turn;
 mod wires;

@@ -1,11 +1,12 @@
 //! A pod on each real wire, against a loopback server.
 
+use std::future::ready;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use belay::model::ModelOptions;
 use belay::model::scripted::Step;
-use belay::{EventKind, Model, Reason};
+use belay::model::{Image, ModelOptions};
+use belay::{EventKind, Input, Model, Output, Reason};
 use serde_json::{Value, json};
 
 use crate::server::{End, Reply, Server};
@@ -137,6 +138,27 @@ async fn a_pod_goes_on_after_a_change_of_vendor_and_a_compaction() {
         assert_eq!(changed.to_string().contains("SIG0"), from == to, "{from} to {to}");
         assert_eq!(summary.get("tools"), None);
         assert_has(&compacted, "was compacted");
+    }
+}
+
+#[tokio::test]
+async fn images_in_a_prompt_and_a_result_reach_every_wire_after_a_restart() {
+    let [asked, shown] = [&b"asked"[..], b"shown"].map(|file| Image::new("image/png", file));
+    for wire in WIRES {
+        let server = Server::start([Reply::stream(streams::text(wire, "Fine"))]).await;
+        let output = Output(vec!["A chart".into(), shown.clone().into()]);
+        let mut rig = Rig::with([call("look", "a"), ok()], move |pod, _| {
+            let output = output.clone();
+            pod.tool(belay::tool("look", "Looks", move |_: Work| ready(Ok(output.clone()))))
+        })
+        .await;
+        rig.turn(Input { images: vec![asked.clone()], .."Compare".into() }).await;
+        rig.restart().await;
+        rig.set_model(open(wire, &server)).await.unwrap();
+        rig.turn("And now?").await;
+        let body = bodies(wire, &server).remove(0);
+        assert_has(&body, &asked.data);
+        assert_has(&body, &shown.data);
     }
 }
 
