@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belay_model::Model;
+use tokio::sync::mpsc;
 
 use crate::context::PodContext;
-use crate::controller::{Blueprint, PodController};
+use crate::controller::{Blueprint, Envelope, PodController};
 use crate::error::Error;
 use crate::handle::PodHandle;
 use crate::hooks::{
@@ -17,7 +18,9 @@ use crate::hooks::{
 use crate::journal::{Journal, Memory};
 use crate::runtime_dir::RuntimeDir;
 use crate::settings::{Limits, Settings};
+use crate::status::Child;
 use crate::tool::AnyTool;
+use crate::tree::{Caps, Tree};
 
 const DEFAULT_PARALLEL_CALLS: usize = 32;
 
@@ -42,6 +45,8 @@ impl Pod {
             grace: belay_call::DEFAULT_GRACE,
             parallel_calls: DEFAULT_PARALLEL_CALLS,
             wakes_by_itself: true,
+            tree: None,
+            parent: None,
             exits_unattended: false,
         })
     }
@@ -89,6 +94,23 @@ impl Builder {
         make: impl FnOnce(&PodContext) -> Vec<AnyTool> + Send + 'static,
     ) -> Self {
         self.0.tools.push(Box::new(make));
+        self
+    }
+
+    /// Lets it and its descendants have children, through [`PodContext::children`].
+    ///
+    /// `describe` is given the parent, and is called each time that a child is started: when it is
+    /// spawned, and when it is reopened. A child takes its name and journal from its parent.
+    pub fn children<F>(
+        mut self,
+        caps: Caps,
+        describe: impl Fn(PodContext, Child) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = anyhow::Result<Self>> + Send + 'static,
+    {
+        let describe = Box::new(move |parent, child| Box::pin(describe(parent, child)) as _);
+        self.0.tree = Some(Arc::new(Tree::new(caps, describe)));
         self
     }
 
@@ -172,6 +194,16 @@ impl Builder {
     /// Starts the pod on the current tokio runtime. Any earlier host of it can write no more.
     pub async fn spawn(self) -> Result<PodHandle, Error> {
         PodController::spawn(self.0).await
+    }
+
+    pub(crate) async fn spawn_under(
+        self,
+        parent: PodContext,
+        name: String,
+        directives: mpsc::Receiver<Envelope>,
+    ) -> Result<PodHandle, Error> {
+        let (journal, parent) = (parent.ledger.journal.clone(), Some((parent, directives)));
+        PodController::spawn(Blueprint { name, journal, parent, ..self.0 }).await
     }
 }
 

@@ -8,11 +8,13 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::error::Error;
+use crate::feed::Events;
 use crate::fold::entry::Entry;
 use crate::jobs::Jobs;
 use crate::ledger::Ledger;
 use crate::settings::Settings;
 use crate::tool::{AnyTool, Registry};
+use crate::tree::{Children, Family};
 use crate::util::lock;
 
 /// A pod from the inside. Holding one does not keep the pod running.
@@ -21,6 +23,7 @@ pub struct PodContext {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) jobs: Jobs,
     pub(crate) registry: Arc<Mutex<Registry>>,
+    pub(crate) family: Arc<Family>,
     output: Arc<OutputDir>,
 }
 
@@ -30,10 +33,11 @@ enum OutputDir {
 }
 
 impl PodContext {
-    pub(crate) fn new(ledger: Arc<Ledger>, output_dir: Option<&Path>) -> Self {
+    pub(crate) fn new(ledger: Arc<Ledger>, output_dir: Option<&Path>, family: Family) -> Self {
         let temporary = || OutputDir::Temporary(Mutex::default());
         let output = Arc::new(output_dir.map_or_else(temporary, |dir| OutputDir::Kept(dir.into())));
-        Self { jobs: Jobs::new(ledger.clone()), ledger, registry: Arc::default(), output }
+        let (jobs, family) = (Jobs::new(ledger.clone()), Arc::new(family));
+        Self { jobs, ledger, registry: Arc::default(), family, output }
     }
 
     /// The pod's name.
@@ -49,6 +53,21 @@ impl PodContext {
     /// Its background jobs.
     pub fn jobs(&self) -> &Jobs {
         &self.jobs
+    }
+
+    /// The pod that spawned it, and hosts it.
+    pub fn parent(&self) -> Option<&Self> {
+        self.family.parent.as_ref()
+    }
+
+    /// Its children, if [`Builder::children`](crate::Builder::children) lets it have any.
+    pub fn children(&self) -> Children {
+        Children(self.clone())
+    }
+
+    /// Its events from now on.
+    pub fn events(&self) -> Events {
+        self.ledger.events(None)
     }
 
     /// Runs `task` for as long as the pod does, such as a server behind some of its tools. Unlike a

@@ -1,10 +1,13 @@
 //! What clients see of a pod.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::status::Child;
 
 /// Something that happened in a pod.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,7 +15,7 @@ pub struct Event {
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
-    /// The pod's name.
+    /// The pod's name. An `approval` or `answered` of a descendant has the descendant's.
     pub pod: Arc<str>,
     /// Its place in the journal, where it is durable. Live events have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,7 +56,7 @@ pub enum EventKind {
     Retry { attempt: u32, delay_ms: u64, cause: String },
     /// A call waits for someone to allow it.
     Approval(Approval),
-    /// Someone answered the question `id`.
+    /// Someone answered the question `id`, or the descendant that asked it has withdrawn it.
     Answered { id: String, allowed: bool },
     /// An item was accepted into the inbox.
     Queued { input: u64, text: String },
@@ -63,6 +66,8 @@ pub enum EventKind {
     Job(Job),
     /// Earlier history was replaced, for the model, by this summary.
     Compaction { summary: String },
+    /// A child pod was spawned, or stands otherwise than before.
+    Child(Box<Child>),
     /// A child pod reported.
     PodEvent { child: String, event: PodEvent },
     /// The pod's state changed.
@@ -147,7 +152,7 @@ pub enum Outcome {
 /// A question that a call waits on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
-    /// What to answer.
+    /// What to answer. A child pod's is its name, `:` and a number.
     pub id: String,
     /// The call's id.
     pub call: String,
@@ -180,14 +185,15 @@ pub struct Job {
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum PodEvent {
-    /// A turn of the child ended, with this answer.
-    TurnEnded { answer: String },
+    /// A turn of the child was `finished`, with this answer, or `cancelled`.
+    TurnEnded { reason: Reason, answer: String },
     /// The child failed, or reached a limit, and is paused.
     Errored { cause: String },
     /// The child was shut down.
     ShutDown,
-    /// The child handed part of its scope on to the pod `to`. This wakes nobody.
-    ScopeSubDelegated { to: String, scope: Value },
+    /// The child handed part of its scope on to the pod `to`, or with none, has it back. This
+    /// wakes nobody.
+    ScopeSubDelegated { to: String, scope: Vec<PathBuf> },
 }
 
 macro_rules! display_as_in_json {

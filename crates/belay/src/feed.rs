@@ -72,6 +72,11 @@ impl Feed {
         }
     }
 
+    /// The last entry that is durable.
+    pub fn published(&self) -> u64 {
+        lock(&self.inner).published
+    }
+
     /// Publishes an event that is in no journal.
     pub fn live(&self, kind: EventKind) {
         let event = self.unrecorded(kind);
@@ -124,7 +129,7 @@ pub struct Events {
 impl Events {
     /// From after the entry `after`, or else from now.
     pub(crate) fn new(feed: Arc<Feed>, journal: Arc<dyn Journal>, after: Option<u64>) -> Self {
-        let last_seq = after.unwrap_or_else(|| lock(&feed.inner).published);
+        let last_seq = after.unwrap_or_else(|| feed.published());
         let (seen, ready) = Default::default();
         let mut events =
             Self { feed, journal, last_seq, seen, alerts_seen: 0, ready, behind: None, live: None };

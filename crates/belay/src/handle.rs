@@ -107,7 +107,12 @@ impl PodHandle {
         self.done(Method::Notify { text: text.into(), key: Some(key.into()) }).await
     }
 
-    /// Reports for a child of this pod.
+    /// Its descendant with the whole name `name`, which is started if it is stopped.
+    pub async fn descendant(&self, name: &str) -> Result<Self> {
+        self.shared.context.children().open(name.into()).await
+    }
+
+    /// Reports for a child that is hosted elsewhere.
     pub async fn pod_event(&self, child: impl Into<String>, event: PodEvent) -> Result<()> {
         self.done(Method::PodEvent { child: child.into(), event, key: None }).await
     }
@@ -186,7 +191,7 @@ impl PodHandle {
         self.shared.status()
     }
 
-    /// Waits until nothing runs, is about to, or is waited for. Cancel safe.
+    /// Waits until nothing in its tree runs, is about to, or is waited for. Cancel safe.
     pub async fn quiet(&self) -> Status {
         self.shared.quiet().await
     }

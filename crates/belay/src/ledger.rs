@@ -1,6 +1,7 @@
 //! A live pod's journal. Appending never waits: a task of its own writes behind, publishes what
 //! has become durable, and retries what could not be written.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,10 +14,11 @@ use crate::feed::{Events, Feed};
 use crate::fold::Fold;
 use crate::journal::Journal;
 use crate::pen::Pen;
+use crate::status::Standing;
 use crate::util::lock;
 
 /// How long a method's reply waits for the journal.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +35,11 @@ pub(crate) struct Ledger {
     pub feed: Arc<Feed>,
     /// Tells the controller to look at the inbox and at [`Self::take_failure`].
     pub attention: Notify,
+    pub parent: Option<Arc<Self>>,
+    /// Requests that this pod's limit of steps has let begin, in it or its descendants.
+    pub steps_in_flight: AtomicU64,
+    /// Whether the parent is kept informed.
+    linked: AtomicBool,
     epoch: u64,
     pen: Mutex<Pen>,
     appended: Notify,
@@ -41,7 +48,13 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(pod: Arc<str>, journal: Arc<dyn Journal>, epoch: u64, fold: Fold) -> Self {
+    pub fn new(
+        pod: Arc<str>,
+        journal: Arc<dyn Journal>,
+        epoch: u64,
+        fold: Fold,
+        parent: Option<Arc<Self>>,
+    ) -> Self {
         Self {
             feed: Arc::new(Feed::new(pod.clone(), fold.seq)),
             progress: watch::Sender::new(Progress { durable: fold.seq, ..Progress::default() }),
@@ -49,6 +62,9 @@ impl Ledger {
             attention: Notify::new(),
             appended: Notify::new(),
             failure: Mutex::default(),
+            steps_in_flight: AtomicU64::new(0),
+            linked: AtomicBool::new(false),
+            parent,
             pod,
             journal,
             epoch,
@@ -66,8 +82,50 @@ impl Ledger {
         let result = write(&mut pen);
         if pen.seq > before {
             self.appended.notify_one();
+            self.inform_parent(&mut pen);
         }
         result
+    }
+
+    /// Keeps the parent informed from now on.
+    pub fn link_up(&self, pen: &mut Pen) {
+        self.linked.store(true, Relaxed);
+        self.inform_parent(pen);
+    }
+
+    /// Ends that. Once this returns, no news of this pod is on its way.
+    pub fn unlink(&self) {
+        self.read(|_| self.linked.store(false, Relaxed));
+    }
+
+    /// A parent also waits for reports that are on their way, unless they cannot be written.
+    pub fn standing(&self, fold: &Fold) -> Standing {
+        let mut standing = fold.standing(&self.pod);
+        standing.busy |= !fold.outbox.reports.is_empty() && !self.is_failing();
+        standing
+    }
+
+    fn inform_parent(&self, pen: &mut Pen) {
+        let Some(parent) = self.parent.as_ref().filter(|_| self.linked.load(Relaxed)) else {
+            return;
+        };
+        let durable = self.feed.published();
+        parent.write(|above| {
+            let (was_quiet, items) = (above.is_quiet(), above.inbox.len());
+            while let Some(report) = pen.next_report(durable) {
+                above.take_report(&self.pod, report);
+            }
+            above.relay_questions(&self.pod, Some(pen));
+            above.update_child(&self.pod, self.standing(pen));
+            if (was_quiet, items) != (above.is_quiet(), above.inbox.len()) {
+                parent.attention.notify_one();
+            }
+        });
+    }
+
+    /// Has those in [`until`](Self::until) look again.
+    pub fn wake_waiters(&self) {
+        self.progress.send_modify(|_| {});
     }
 
     pub fn seq(&self) -> u64 {
@@ -152,6 +210,8 @@ impl Ledger {
                 // It is no longer news, if the controller has not seen it yet.
                 self.take_failure();
                 self.feed.publish(through, events);
+                // First, so that whoever waits for an entry finds its report with the parent.
+                self.inform_parent(&mut lock(&self.pen));
                 self.progress.send_modify(|now| (now.durable, now.failed) = (through, None));
             }
             Err(error) => {
@@ -163,6 +223,7 @@ impl Ledger {
                 *lock(&self.failure) = Some(error.clone());
                 self.attention.notify_one();
                 self.progress.send_modify(|now| now.failed = Some((through, error)));
+                self.inform_parent(&mut lock(&self.pen));
             }
         }
     }

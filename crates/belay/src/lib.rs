@@ -29,6 +29,7 @@
 
 #[cfg(feature = "typed-answer")]
 mod answer;
+mod budget;
 mod builder;
 mod context;
 mod controller;
@@ -40,6 +41,7 @@ mod handle;
 pub mod hooks;
 mod jobs;
 pub mod journal;
+mod kin;
 mod ledger;
 mod method;
 mod name;
@@ -54,6 +56,7 @@ pub mod socket;
 mod status;
 mod stored;
 mod tool;
+mod tree;
 mod turn;
 mod util;
 
@@ -69,12 +72,13 @@ pub use handle::{PodHandle, Turn};
 pub use jobs::{JobEnd, Jobs, MAX_JOBS};
 pub use journal::Sqlite;
 pub use method::{Done, Input, Method, Mode, Reply};
-pub use name::{check_name, parent_of};
+pub use name::{check_name, is_within, parent_of};
 pub use runtime_dir::{Address, RuntimeDir};
 pub use settings::{Limits, Settings, Spend};
-pub use status::{Ending, InboxItem, Status, Summary};
+pub use status::{Child, Ending, InboxItem, Stall, Standing, Status, Summary};
 pub use stored::{StoredPod, Transcript};
 pub use tool::{AnyTool, Args, Excerpt, IntoOutput, Output, Tool, tool};
+pub use tree::{Caps, Children, NewChild};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

@@ -25,7 +25,7 @@ pub enum Method {
         #[serde(default)]
         gentle: bool,
     },
-    /// Continues a paused turn.
+    /// Continues a paused turn, and the descendants that its pause stopped.
     Resume {},
     /// Gives up its turn, and holds what the inbox has. With `turn`, only if that is the current
     /// one. With `call`, interrupts that call alone. A second cancel ends the grace.
@@ -49,6 +49,8 @@ pub enum Method {
     Compact {},
     /// Stops a background job.
     StopJob { id: u64 },
+    /// Starts its descendant `pod`, if that is stopped, and replies once it listens.
+    Open { pod: String },
     /// Has it read notifications that were posted to its journal.
     Collect {},
     /// Replies with its status.

@@ -27,3 +27,8 @@ pub fn check_name(name: &str) -> Result<()> {
 pub fn parent_of(name: &str) -> Option<&str> {
     name.rsplit_once('/').map(|(parent, _)| parent)
 }
+
+/// Whether the pod called `name` is `root` or one of its descendants.
+pub fn is_within(name: &str, root: &str) -> bool {
+    name.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

@@ -61,5 +61,9 @@ impl Pages {
 
 pub(crate) fn event_of(pod: &Arc<str>, record: &Record, entry: &Entry) -> Option<Event> {
     let (seq, time_ms) = (Some(record.seq), Some(record.time_ms));
-    Some(Event { kind: entry.event()?, pod: pod.clone(), seq, time_ms })
+    let pod = match entry {
+        Entry::AskedBelow { pod, .. } | Entry::AnsweredBelow { pod, .. } => pod.as_str().into(),
+        _ => pod.clone(),
+    };
+    Some(Event { kind: entry.event()?, pod, seq, time_ms })
 }

@@ -7,6 +7,7 @@ use belay_model::Part;
 
 use crate::event::{Event, Job, Outcome, Reason, State};
 use crate::fold::Fold;
+use crate::fold::children::Report;
 use crate::fold::entry::{Entry, Item};
 use crate::journal::{Batch, Record};
 use crate::pages::event_of;
@@ -36,6 +37,10 @@ impl Pen {
         Self { pod, fold, unwritten: Vec::new(), unpublished: Vec::new() }
     }
 
+    pub fn name(&self) -> &str {
+        &self.pod
+    }
+
     /// Returns the entry's sequence number.
     pub fn append(&mut self, entry: Entry) -> u64 {
         let record = Record { seq: self.seq + 1, time_ms: now_ms(), body: to_json(&entry) };
@@ -63,6 +68,11 @@ impl Pen {
         self.unpublished.splice(..0, events);
     }
 
+    /// The next report that is among the entries through `durable`.
+    pub fn next_report(&mut self, durable: u64) -> Option<Report> {
+        self.fold.outbox.reports.pop_front_if(|report| report.seq <= durable)
+    }
+
     pub fn begin(&mut self) {
         self.append(Entry::Born { uid: format!("{:016x}", fastrand::u64(..)) });
     }
@@ -88,6 +98,14 @@ impl Pen {
     pub fn set_status(&mut self, status: State, reason: Option<Reason>, cause: Option<String>) {
         if status != self.status {
             self.append(Entry::Status { status, reason, cause });
+        }
+    }
+
+    /// Says whose Resume lifts this pod's pause: its own, or an ancestor's too.
+    pub fn set_paused_with(&mut self, pod: &str) {
+        let pod = (pod != self.name()).then(|| pod.to_owned());
+        if pod != self.paused_with {
+            self.append(Entry::PausedWith { pod });
         }
     }
 
@@ -135,7 +153,12 @@ impl Pen {
         for id in Vec::from_iter(self.running_jobs().map(|job| job.id)) {
             self.end_job(id, "was lost when its host died, and has no exit status", Some(""), true);
         }
+        for child in Vec::from_iter(self.children.open().map(|child| child.name.clone())) {
+            self.child_stopped(&child);
+        }
         if self.status == State::Running {
+            let pod = self.pod.clone();
+            self.set_paused_with(pod.split('/').next().unwrap_or(&pod));
             self.lose_calls();
             if self.cancelling {
                 self.give_up();
@@ -143,6 +166,7 @@ impl Pen {
             let cause = Some("the host died in mid-turn".to_owned());
             self.set_status(State::Paused, Some(Reason::Error), cause.clone());
             self.append(Entry::TurnEnd { turn: self.turn, reason: Reason::Error, cause });
+            self.report_turn();
         }
     }
 }

@@ -3,13 +3,14 @@
 use tokio::sync::oneshot;
 
 use crate::controller::Ack;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Reason, State};
 use crate::fold::Fold;
 use crate::fold::entry::Entry;
 use crate::method::{Done, Method, Reply};
 use crate::shared::{Life, Shared};
 use crate::status::{Ending, Status};
+use crate::tree::Obeyed;
 
 /// An order on its way to the controller.
 pub(crate) type Sent = oneshot::Receiver<Result<Ack>>;
@@ -20,6 +21,7 @@ pub(crate) enum Then {
     Ending,
     CallEnded(String),
     JobEnded(u64),
+    Opened(String),
     Shutdown,
     Status,
     Quiet,
@@ -30,6 +32,7 @@ impl Then {
         match method {
             Method::Cancel { call: Some(call), .. } => Self::CallEnded(call.clone()),
             Method::StopJob { id } => Self::JobEnded(*id),
+            Method::Open { pod } => Self::Opened(pod.clone()),
             Method::Shutdown {} => Self::Shutdown,
             Method::Status {} => Self::Status,
             Method::Wait {} => Self::Quiet,
@@ -50,6 +53,10 @@ impl Shared {
             Then::Shutdown => {
                 self.life_reaches(|life| !matches!(life, Life::Alive)).await?;
                 Done { status: State::Stopped, ..Done::default() }
+            }
+            Then::Opened(pod) => {
+                let done = self.acknowledged(sent).await?.done;
+                self.context.children().open(pod).await.map(|_| done)?
             }
             Then::Nothing => self.acknowledged(sent).await?.done,
             Then::Ending => {
@@ -72,7 +79,8 @@ impl Shared {
     }
 
     pub async fn acknowledged(&self, sent: Sent) -> Result<Ack> {
-        let (ack, ledger) = (sent.await.map_err(|_| Error::stopped())??, self.ledger());
+        let (mut ack, ledger) = (sent.await.map_err(|_| Error::stopped())??, self.ledger());
+        let below = Obeyed::all(std::mem::take(&mut ack.below)).await;
         let confirmed = ledger.confirm(ack.seq).await;
         if let (Err(_), Some(input), true) = (&confirmed, ack.done.input, ledger.is_failing()) {
             // Input that was refused must not turn up when the journal works again.
@@ -80,7 +88,17 @@ impl Shared {
                 pen.inbox.get(input).is_some().then(|| pen.append(Entry::Withdrawn { input }))
             });
         }
-        confirmed.map(|()| ack)
+        let applied_below = below.iter().any(Result::is_ok);
+        let matters = |error: &Error| match error.kind() {
+            ErrorKind::Stopped => false,
+            ErrorKind::WrongState | ErrorKind::NotFound | ErrorKind::Limit => !ack.optional,
+            _ => true,
+        };
+        let failure = below.into_iter().filter_map(Result::err).find(matters);
+        match failure.or(ack.refusal.take().filter(|_| !applied_below)) {
+            Some(error) => Err(error),
+            None => confirmed.map(|()| ack),
+        }
     }
 
     async fn settled(&self, sent: Sent, has_settled: impl Fn(&Fold) -> bool) -> Result<Done> {

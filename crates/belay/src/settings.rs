@@ -13,7 +13,8 @@ use crate::util::{MAX_NESTING, nests_deeper, to_json};
 /// Settings are part of the summary that goes with every write.
 const MAX_BYTES: usize = 1 << 20;
 
-/// Limits for the whole life of a pod. A spent one pauses the pod until it is raised.
+/// Limits for the whole life of a pod and its descendants together. A spent one pauses the pod
+/// until it is raised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Limits {
     /// Model requests, not counting retries.
@@ -32,6 +33,25 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub(crate) fn check(&self, model: &belay_model::Model) -> Result<()> {
+        match *self {
+            Limits { deadline: Some(at), .. } if !instant::in_range(at) => {
+                Err(Error::invalid("the deadline is out of range"))
+            }
+            Limits { max_cost: Some(max), .. } if !(max.is_finite() && max >= 0.0) => {
+                Err(Error::invalid("max-cost must be zero or more dollars"))
+            }
+            Limits { max_cost: Some(_), .. } if model.price().is_none() => {
+                Err(Error::invalid(format!(
+                    "max-cost cannot be enforced, because the price of {} is unknown: \
+                     configure its price, or limit tokens instead",
+                    model.id()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Says which limit is spent, if one is.
     pub(crate) fn spent(&self, spend: &Spend, now: SystemTime) -> Option<String> {
         let tokens = spend.input_tokens.saturating_add(spend.output_tokens);
@@ -85,22 +105,7 @@ impl Settings {
             let most = format!("{} MiB, and nest {MAX_NESTING} levels deep", MAX_BYTES >> 20);
             return Err(Error::invalid(format!("settings may hold {most}")));
         }
-        match self.limits {
-            Limits { deadline: Some(at), .. } if !instant::in_range(at) => {
-                Err(Error::invalid("the deadline is out of range"))
-            }
-            Limits { max_cost: Some(max), .. } if !(max.is_finite() && max >= 0.0) => {
-                Err(Error::invalid("max-cost must be zero or more dollars"))
-            }
-            Limits { max_cost: Some(_), .. } if model.price().is_none() => {
-                Err(Error::invalid(format!(
-                    "max-cost cannot be enforced, because the price of {} is unknown: \
-                     configure its price, or limit tokens instead",
-                    model.id()
-                )))
-            }
-            _ => Ok(()),
-        }
+        self.limits.check(model)
     }
 }
 
@@ -132,6 +137,25 @@ impl Spend {
         let Usage { input_tokens, cached_tokens, output_tokens, .. } = *usage;
         let known_cost = cost.unwrap_or(0.0);
         Self { steps, input_tokens, cached_tokens, output_tokens, cost, known_cost }
+    }
+
+    /// Undoes the addition of `part`, but for an unknown cost, which stays unknown.
+    pub(crate) fn take_back(&mut self, part: Self) {
+        self.steps = self.steps.saturating_sub(part.steps);
+        self.input_tokens = self.input_tokens.saturating_sub(part.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_sub(part.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_sub(part.output_tokens);
+        self.known_cost = (self.known_cost - part.known_cost).max(0.0);
+        self.cost = self.cost.and(Some(self.known_cost));
+    }
+}
+
+impl std::ops::Add for Spend {
+    type Output = Self;
+
+    fn add(mut self, more: Self) -> Self {
+        self += more;
+        self
     }
 }
 

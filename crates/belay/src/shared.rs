@@ -73,13 +73,27 @@ impl Shared {
     pub fn limit_spent(&self, fold: &Fold) -> Option<String> {
         let limits = &fold.settings.limits;
         let passed = lock(&self.live).deadline.is_some_and(|deadline| deadline <= Instant::now());
-        limits
-            .spent(&fold.spend, limits.deadline.filter(|_| passed).unwrap_or_else(SystemTime::now))
+        let now = limits.deadline.filter(|_| passed).unwrap_or_else(SystemTime::now);
+        let above = || {
+            let (ancestor, spent) = self.spent_above()?;
+            Some(format!("for the tree of {ancestor}, {spent}"))
+        };
+        limits.spent(&fold.tree_spend(), now).or_else(above)
+    }
+
+    /// The ancestor whose limit is spent, and which.
+    pub fn spent_above(&self) -> Option<(Arc<str>, String)> {
+        self.ledger().spent_above(&self.model())
+    }
+
+    /// When the deadline is, if there is one.
+    pub fn deadline_at(&self) -> Option<Instant> {
+        lock(&self.live).deadline
     }
 
     /// Waits for the deadline, if there is one. Cancel safe.
     pub async fn deadline(&self) -> Halt {
-        let Some(deadline) = ({ lock(&self.live).deadline }) else { return pending().await };
+        let Some(deadline) = self.deadline_at() else { return pending().await };
         sleep_until(deadline).await;
         Halt { reason: Reason::Limit, cause: self.ledger().read(|fold| self.limit_spent(fold)) }
     }
@@ -100,7 +114,8 @@ impl Shared {
             seq: fold.seq,
             inbox: fold.inbox.list(),
             calls: fold.history.open_calls().map(|open| open.call.id.clone()).collect(),
-            approvals: fold.history.open_questions().cloned().collect(),
+            approvals: fold.questions("").map(|(_, asked)| asked.clone()).collect(),
+            children: fold.children.open().cloned().collect(),
             jobs: fold.jobs.values().cloned().collect(),
             last_turn: fold.last_turn.clone(),
         }

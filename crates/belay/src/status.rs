@@ -1,7 +1,10 @@
 //! Snapshots of a pod.
 
+use std::path::{Path, PathBuf};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::event::{Approval, Job, Reason, State};
 use crate::settings::{Settings, Spend};
@@ -25,6 +28,8 @@ pub struct Summary {
     pub inbox_bytes: usize,
     /// What it has used.
     pub spend: Spend,
+    /// What it and its descendants have used, which is what its limits count.
+    pub tree_spend: Spend,
     /// Its settings.
     pub settings: Settings,
 }
@@ -38,7 +43,7 @@ pub struct Status {
     /// The brief part.
     #[serde(flatten)]
     pub summary: Summary,
-    /// Whether nothing runs, is about to, or is waited for.
+    /// Whether nothing runs, is about to, or is waited for, in it or its descendants.
     pub quiet: bool,
     /// The model of its next request.
     pub model: String,
@@ -52,10 +57,12 @@ pub struct Status {
     pub inbox: Vec<InboxItem>,
     /// The ids of the calls that have no result yet.
     pub calls: Vec<String>,
-    /// Open questions.
+    /// Open questions, its descendants' too.
     pub approvals: Vec<Approval>,
     /// Running jobs, and the latest that ended.
     pub jobs: Vec<Job>,
+    /// Its children, but for those that were stopped.
+    pub children: Vec<Child>,
     /// How its latest turn ended.
     pub last_turn: Option<Ending>,
 }
@@ -84,4 +91,64 @@ pub struct Ending {
     pub cause: Option<String>,
     /// The text of its last reply.
     pub answer: String,
+}
+
+/// A child pod, as its parent knows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Child {
+    /// Its whole name: its parent's, `/`, and its own.
+    pub name: String,
+    /// Whether it is hosted whenever its parent is. Until it is stopped, it holds its scope.
+    pub open: bool,
+    /// The real paths where it writes, and no sibling does.
+    pub scope: Vec<PathBuf>,
+    /// What its host needs to describe it again, such as its model.
+    pub settings: Map<String, Value>,
+    /// What it is doing.
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
+impl Child {
+    /// Whether it could be stopped with no work lost.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.standing.status == State::Idle && !self.standing.busy
+    }
+
+    /// Whether `path` is in its scope, or holds part of it.
+    pub fn overlaps(&self, path: &Path) -> bool {
+        self.scope.iter().any(|own| own.starts_with(path) || path.starts_with(own))
+    }
+}
+
+/// What a child and its descendants are doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Standing {
+    /// The child's own state.
+    pub status: State,
+    /// Whether its parent has more to wait for.
+    pub busy: bool,
+    /// The number of its latest turn.
+    pub turn: u64,
+    /// What they have used.
+    pub spend: Spend,
+    /// The ancestor whose Resume continues it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_with: Option<String>,
+    /// The first of them that is paused with work undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stalled: Option<Stall>,
+}
+
+/// A pod that is paused with work undone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Stall {
+    /// Its name.
+    pub pod: String,
+    /// `paused`, `limit` or `error`.
+    pub reason: Reason,
+    /// The limit or error, in words.
+    pub cause: Option<String>,
 }

@@ -40,11 +40,17 @@ pub(crate) async fn read_mail(journal: &dyn Journal, pod: &str) -> Result<Vec<(u
     journal.mail(pod).await?.iter().map(open).collect()
 }
 
-/// Folds all of a pod's entries, parsing each page while the next is read.
-pub(crate) async fn load(journal: &Arc<dyn Journal>, pod: &Arc<str>) -> Result<Fold> {
+/// Folds all of a pod's entries, parsing each page while the next is read. Reports after the
+/// entry `heard` are kept for its parent.
+pub(crate) async fn load(
+    journal: &Arc<dyn Journal>,
+    pod: &Arc<str>,
+    heard: Option<u64>,
+) -> Result<Fold> {
     let head = journal.head(pod).await?.ok_or_else(|| no_such_pod(pod))?;
     let mut pages = Pages::new(journal.clone(), pod.clone(), 0, head.last_seq);
     let (parser, mut fold) = (pages.parser(), Fold::default());
+    fold.outbox.heard = heard;
     let mut page = pages.next().await?;
     while !page.is_empty() {
         let folding = async {
@@ -76,9 +82,13 @@ pub struct StoredPod {
 impl StoredPod {
     /// Finds the pod. This does not disturb its host.
     pub async fn open(journal: impl Journal, name: &str) -> Result<Self> {
+        Self::in_journal(Arc::new(journal), name).await
+    }
+
+    pub(crate) async fn in_journal(journal: Arc<dyn Journal>, name: &str) -> Result<Self> {
         check_name(name)?;
         let head = journal.head(name).await?.ok_or_else(|| no_such_pod(name))?;
-        Ok(Self { journal: Arc::new(journal), head })
+        Ok(Self { journal, head })
     }
 
     /// Its head.
@@ -112,7 +122,7 @@ impl StoredPod {
     }
 
     /// Makes a new, idle pod with this one's settings and its history through the end of `turn`,
-    /// or of its last turn that ended. Inbox, jobs, approvals and spend are not copied.
+    /// or of its last turn that ended. Inbox, jobs, children, approvals and spend are not copied.
     pub async fn fork(&self, name: &str, turn: Option<u64>) -> Result<()> {
         check_name(name)?;
         if self.journal.head(name).await?.is_some_and(|head| head.last_seq > 0) {

@@ -1,5 +1,6 @@
 //! Small things that several modules need.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -39,4 +40,9 @@ pub(crate) fn nests_deeper(json: &Value, levels: usize) -> bool {
 /// For this crate's own types, whose keys are all strings, so that it cannot fail.
 pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
+}
+
+/// For comparing within one process.
+pub(crate) fn fingerprint(value: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }

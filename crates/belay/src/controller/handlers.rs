@@ -6,32 +6,31 @@ use tokio::sync::oneshot;
 
 use super::table::Signal;
 use super::{Ack, Envelope, Order, PodController};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::event::{Outcome, PodEvent, Reason, State};
 use crate::fold::entry::{Answer, Entry, Item, ItemKind};
 use crate::fold::inbox::check_room;
 use crate::jobs::Stopper;
+use crate::kin::notice;
 use crate::method::{Done, Method};
 use crate::name::check_name;
 use crate::pen::{NOT_STARTED, Pen};
 use crate::status::Ending;
 use crate::stored::notification;
+use crate::tree::{Directive, Leaving};
 
 /// How many entries may wait for a journal that fails, before input is refused outright.
 const MAX_UNWRITTEN: usize = 1000;
 
-enum Handled {
+pub(super) enum Handled {
     Now(Ack),
     /// A stop is answered when the turn has ended.
-    WhenSettled,
+    WhenSettled(Ack),
 }
 
 impl PodController {
     pub(super) fn on_order(&mut self, envelope: Option<Envelope>) {
-        let Some(Envelope { order, reply }) = envelope else {
-            _ = self.signal_now(Signal::Shutdown);
-            return;
-        };
+        let Some(Envelope { order, reply }) = envelope else { return self.leave() };
         let ledger = self.shared.ledger().clone();
         let handled = match order {
             Order::Configure(patch, model) => self.configure(&patch, model),
@@ -40,6 +39,7 @@ impl PodController {
                 self.shared.context.jobs.interrupt(id, Stopper::User).map(now)
             }
             Order::Prompt(item) => ledger.write(|pen| self.prompt(pen, item)),
+            Order::Directive(directive) => ledger.write(|pen| self.obey(pen, directive)),
             Order::Mail(mail) => ledger.write(|pen| {
                 pen.take_mail(mail);
                 self.signal(pen, Signal::Inbox).map(now)
@@ -48,33 +48,41 @@ impl PodController {
         };
         match handled {
             Ok(Handled::Now(ack)) => self.replies.push((reply, ack)),
-            Ok(Handled::WhenSettled) => {
-                self.settling.retain(|earlier| !earlier.is_closed());
-                self.settling.push(reply);
+            Ok(Handled::WhenSettled(ack)) => {
+                self.settling.retain(|(earlier, _)| !earlier.is_closed());
+                self.settling.push((reply, ack));
             }
             Err(error) => _ = reply.send(Err(error)),
         }
     }
 
-    fn method(&mut self, pen: &mut Pen, method: Method) -> Result<Handled> {
+    pub(super) fn method(&mut self, pen: &mut Pen, method: Method) -> Result<Handled> {
         match method {
             Method::Notify { text, key } => self.notify(pen, notification(text, key)?),
             Method::PodEvent { child, event, key } => self.pod_event(pen, child, event, key),
             Method::Compact {} => self.notify(pen, Item::new(ItemKind::Compact, String::new())),
-            Method::Resume {} => self.signal(pen, Signal::Resume).map(now),
-            Method::Pause { gentle } => self.stop(pen, Signal::Pause { gentle }),
+            Method::Resume {} => self.resume(pen, self.own_name()),
+            Method::Pause { gentle } => self.pause(pen, self.own_name(), gentle),
             Method::Cancel { turn: Some(turn), .. } if !is_current(pen, turn) => {
                 Err(Error::not_found(format!("turn {turn} is neither running nor paused")))
             }
             Method::Cancel { call: Some(call), .. } => self.cancel_call(pen, call),
-            Method::Cancel { .. } => self.stop(pen, Signal::Cancel),
-            Method::Shutdown {} => self.signal(pen, Signal::Shutdown).map(now),
+            Method::Cancel { .. } => self.cancel(pen),
+            Method::Shutdown {} => {
+                self.shut_down(pen, self.own_name(), Leaving::ByItself { since: pen.obeyed })
+            }
             Method::Withdraw { input } => self.withdraw(pen, input),
-            Method::Approve { id, always: false } => answer(pen, id, Answer::Once),
-            Method::Approve { id, always: true } => answer(pen, id, Answer::Always),
-            Method::Deny { id, reason } => answer(pen, id, Answer::Deny(reason)),
+            Method::Approve { ref id, always: false } => {
+                self.answer(pen, id, Answer::Once, &method)
+            }
+            Method::Approve { ref id, always: true } => {
+                self.answer(pen, id, Answer::Always, &method)
+            }
+            Method::Deny { ref id, ref reason } => {
+                self.answer(pen, id, Answer::Deny(reason.clone()), &method)
+            }
             // These only keep their place in the order: the handle does the rest.
-            Method::Status {} | Method::Wait {} => Ok(now(())),
+            Method::Status {} | Method::Wait {} | Method::Open { .. } => Ok(now(())),
             Method::Run(_)
             | Method::Configure(_)
             | Method::StopJob { .. }
@@ -95,13 +103,14 @@ impl PodController {
         check_room(item, pen.inbox.len(), pen.inbox.bytes()).map(|()| true)
     }
 
-    fn prompt(&mut self, pen: &mut Pen, item: Item) -> Result<Handled> {
+    pub(super) fn prompt(&mut self, pen: &mut Pen, item: Item) -> Result<Handled> {
         let (ItemKind::Prompt(mode), true) = (item.kind.clone(), self.admits(pen, &item)?) else {
             return Ok(now(()));
         };
         let input = pen.inbox.next_id();
         self.signal(pen, Signal::Run { input, mode })?;
         pen.enqueue(item);
+        pen.remind_of_paused_children();
         let (waiter, ending) = oneshot::channel();
         self.prompts.push((input, waiter));
         let done = Done { input: Some(input), ..Done::default() };
@@ -122,24 +131,24 @@ impl PodController {
         key: Option<String>,
     ) -> Result<Handled> {
         check_name(&child)?;
-        let (text, held) = match &event {
-            PodEvent::TurnEnded { answer } => (format!("finished, and answered:\n{answer}"), false),
-            PodEvent::Errored { cause } => (format!("is paused: {cause}"), false),
-            PodEvent::ShutDown => ("was shut down.".into(), false),
-            PodEvent::ScopeSubDelegated { .. } => (String::new(), true),
-        };
-        let item = Item::notification(format!("pod {child}"), format!("The pod {child} {text}"));
-        let item = Item { key: key.clone(), ..item };
-        if !self.admits(pen, &item)? {
+        let notice = notice(&child, &event);
+        let item = notice.clone().unwrap_or_else(|| Item::notification("", String::new()));
+        if !self.admits(pen, &Item { key: key.clone(), ..item })? {
             return Ok(now(()));
         }
-        pen.append(Entry::Reported { child, event, key });
-        if held { Ok(now(())) } else { self.notify(pen, Item { key: None, ..item }) }
+        pen.hear(&child, event, key, None);
+        notice.map_or(Ok(now(())), |item| self.notify(pen, item))
     }
 
-    fn stop(&mut self, pen: &mut Pen, signal: Signal) -> Result<Handled> {
-        self.signal(pen, signal)?;
-        Ok(if self.phase.state() == State::Running { Handled::WhenSettled } else { now(()) })
+    fn answer(&self, pen: &mut Pen, id: &str, answer: Answer, method: &Method) -> Result<Handled> {
+        let unknown = Error::not_found(format!("no question {id:?} is open"));
+        if pen.history.open_questions().any(|question| question.id == id) {
+            Ok(now(pen.append(Entry::Answered { id: id.into(), answer })))
+        } else if pen.children.questions.iter().any(|(_, question)| question.id == id) {
+            Ok(self.here_or_below(Err(unknown), &Directive::Answer(method.clone())))
+        } else {
+            Err(unknown)
+        }
     }
 
     /// With no intent on record a call cannot commit, and this lock keeps it from getting one.
@@ -192,18 +201,10 @@ impl PodController {
     }
 }
 
-fn now<T>(_: T) -> Handled {
+pub(super) fn now<T>(_: T) -> Handled {
     Handled::Now(Ack::default())
 }
 
 fn is_current(pen: &Pen, turn: u64) -> bool {
     turn == pen.turn && (pen.status == State::Running || pen.history.owed)
-}
-
-fn answer(pen: &mut Pen, id: String, answer: Answer) -> Result<Handled> {
-    if !pen.history.open_questions().any(|question| question.id == id) {
-        return Err(Error::new(ErrorKind::NotFound, format!("no question {id:?} is open")));
-    }
-    pen.append(Entry::Answered { id, answer });
-    Ok(now(()))
 }

@@ -4,6 +4,7 @@
 //! written behind, so a stop never waits for other work.
 
 mod handlers;
+mod obey;
 mod spawn;
 mod table;
 
@@ -14,6 +15,7 @@ use belay_model::Model;
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 pub(crate) use self::spawn::Blueprint;
 use self::table::{Effect, Facts, Phase, Refusal, Signal, transition};
@@ -26,6 +28,7 @@ use crate::pen::{NOT_STARTED, Pen};
 use crate::settings::Settings;
 use crate::shared::Shared;
 use crate::status::Ending;
+use crate::tree::{Directive, Leaving, Obeyed};
 use crate::turn::{self, Brake, Halt};
 
 /// Checks a pod's settings, and gives the model that they name.
@@ -36,6 +39,7 @@ pub(crate) enum Order {
     Method(Method),
     /// A prompt, checked and ready for the inbox.
     Prompt(Item),
+    Directive(Directive),
     Mail(Vec<(u64, Item)>),
     Configure(Map<String, Value>, Option<Model>),
 }
@@ -52,22 +56,33 @@ pub(crate) struct Ack {
     pub seq: u64,
     /// For a prompt: how the turn that takes it ends, and the entry that says so.
     pub ending: Option<oneshot::Receiver<(Ending, u64)>>,
+    /// What went on to the children.
+    pub below: Vec<Obeyed>,
+    /// Whether the order need not apply to them all.
+    pub optional: bool,
+    /// The reply, unless it applied to one of them.
+    pub refusal: Option<Error>,
 }
 
 pub(crate) struct PodController {
     shared: Arc<Shared>,
     /// `None` once every handle is gone.
     orders: Option<mpsc::Receiver<Envelope>>,
+    /// From the parent. They go ahead of other orders.
+    directives: Option<mpsc::Receiver<Envelope>>,
     configurer: Option<Configurer>,
     phase: Phase,
     needs_run: Option<PendingRun>,
     brake: Arc<Brake>,
     /// Why the pod is pausing by itself, if it is.
     halt: Option<Halt>,
+    /// An ancestor's Resume came while its Pause was still stopping the turn.
+    resumes_when_stopped: bool,
+    deadline_met: Option<Instant>,
     /// Replies that go out once a staged turn is launched, so that nobody sees a false quiet.
     replies: Vec<(oneshot::Sender<Result<Ack>>, Ack)>,
     /// Replies to stops, which go out when the turn has ended.
-    settling: Vec<oneshot::Sender<Result<Ack>>>,
+    settling: Vec<(oneshot::Sender<Result<Ack>>, Ack)>,
     prompts: Vec<(u64, oneshot::Sender<(Ending, u64)>)>,
 }
 
@@ -82,10 +97,11 @@ impl PodController {
                 continue;
             }
             let busy = self.shared.ledger().read(|fold| !fold.is_quiet());
+            let has_deadline = busy && self.shared.deadline_at() != self.deadline_met;
             tokio::select! {
-                envelope = next_order(&mut self.orders) => self.on_order(envelope),
+                envelope = next_order(&mut self.directives, &mut self.orders) => self.on_order(envelope),
                 () = self.shared.ledger().attention.notified() => self.on_attention(),
-                halt = self.shared.deadline(), if busy => self.on_halt(halt),
+                halt = self.shared.deadline(), if has_deadline => self.on_deadline(halt),
             }
         }
         self.send_replies();
@@ -98,9 +114,9 @@ impl PodController {
                 ended = &mut turn => {
                     return self.on_turn_end(ended.unwrap_or_else(|error| Some(Halt::error(error))));
                 }
-                envelope = next_order(&mut self.orders) => self.on_order(envelope),
+                envelope = next_order(&mut self.directives, &mut self.orders) => self.on_order(envelope),
                 () = self.shared.ledger().attention.notified() => self.on_attention(),
-                halt = self.shared.deadline(), if self.halt.is_none() => self.on_halt(halt),
+                halt = self.shared.deadline(), if self.halt.is_none() => self.on_deadline(halt),
             }
             self.send_replies();
         }
@@ -114,6 +130,7 @@ impl PodController {
             PendingRun::Resume => (Trigger::Resume, None),
         };
         (self.phase, self.brake, self.halt) = (Phase::Running, Arc::default(), None);
+        self.shared.context.family.turn_begins();
         let number = self.shared.ledger().write(|pen| {
             pen.append(Entry::TurnStart { turn: pen.turn + 1, trigger, input });
             pen.set_status(State::Running, None, None);
@@ -168,7 +185,7 @@ impl PodController {
         match self.shared.ledger().take_failure() {
             Some(error) if error.kind() == ErrorKind::Owned => {
                 self.halt = Some(Halt::error(error));
-                _ = self.signal_now(Signal::Shutdown);
+                self.leave();
             }
             Some(error) => self.on_halt(Halt::error(error)),
             None => _ = self.signal_now(Signal::Inbox),
@@ -177,7 +194,20 @@ impl PodController {
 
     fn on_halt(&mut self, halt: Halt) {
         self.halt.get_or_insert(halt);
-        _ = self.signal_now(Signal::Pause { gentle: false });
+        let ledger = self.shared.ledger().clone();
+        _ = ledger.write(|pen| self.pause(pen, self.own_name(), false));
+    }
+
+    fn on_deadline(&mut self, halt: Halt) {
+        self.deadline_met = self.shared.deadline_at();
+        self.on_halt(halt);
+    }
+
+    fn leave(&mut self) {
+        let ledger = self.shared.ledger().clone();
+        _ = ledger.write(|pen| {
+            self.shut_down(pen, self.own_name(), Leaving::ByItself { since: pen.obeyed })
+        });
     }
 
     /// `own` is the turn's own reason for ending, if it did not just do as it was asked.
@@ -199,13 +229,24 @@ impl PodController {
                 _ if given_up => Halt { reason: Reason::Cancelled, cause: None },
                 _ => halt.unwrap_or(Halt { reason: Reason::Paused, cause: None }),
             };
-            let seq = pen.append(Entry::TurnEnd { turn: pen.turn, reason, cause });
+            // A turn that a new prompt displaced is not the end of the work.
+            let is_displaced = given_up && !finished && !pen.cancelling && self.needs_run.is_some();
+            if let (Reason::Limit, Some((ancestor, _))) = (reason, self.shared.spent_above()) {
+                pen.set_paused_with(&ancestor);
+            }
+            pen.append(Entry::TurnEnd { turn: pen.turn, reason, cause });
+            if !is_displaced {
+                pen.report_turn();
+            }
             self.answer_prompts(pen);
-            (pen.status, seq)
+            if std::mem::take(&mut self.resumes_when_stopped) {
+                _ = self.signal(pen, Signal::Resume);
+            }
+            (pen.status, pen.seq)
         });
-        for reply in self.settling.drain(..) {
+        for (reply, ack) in self.settling.drain(..) {
             let done = Done { status, ..Done::default() };
-            let _ = reply.send(Ok(Ack { done, seq, ending: None }));
+            let _ = reply.send(Ok(Ack { done, seq, ..ack }));
         }
     }
 
@@ -240,7 +281,18 @@ impl PodController {
 }
 
 /// `None` once, when the last handle has gone. Cancel safe.
-async fn next_order(orders: &mut Option<mpsc::Receiver<Envelope>>) -> Option<Envelope> {
+async fn next_order(
+    directives: &mut Option<mpsc::Receiver<Envelope>>,
+    orders: &mut Option<mpsc::Receiver<Envelope>>,
+) -> Option<Envelope> {
+    tokio::select! {
+        biased;
+        Some(directive) = next_in(directives) => Some(directive),
+        order = next_in(orders) => order,
+    }
+}
+
+async fn next_in(orders: &mut Option<mpsc::Receiver<Envelope>>) -> Option<Envelope> {
     let Some(open) = orders else { return pending().await };
     let envelope = open.recv().await;
     orders.take_if(|_| envelope.is_none());

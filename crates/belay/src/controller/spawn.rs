@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::table::{Phase, Signal};
-use super::{Configurer, PodController};
+use super::{Configurer, Envelope, PodController};
 use crate::context::PodContext;
 use crate::error::Result;
 use crate::event::State;
@@ -24,6 +24,7 @@ use crate::shared::{Life, Shared};
 use crate::socket::Server;
 use crate::stored::{load, read_mail};
 use crate::tool::AnyTool;
+use crate::tree::{Family, Tree};
 use crate::util::lock;
 
 /// Handlers take microseconds, so this only smooths bursts.
@@ -46,6 +47,9 @@ pub(crate) struct Blueprint {
     pub grace: Duration,
     pub parallel_calls: usize,
     pub wakes_by_itself: bool,
+    pub tree: Option<Arc<Tree>>,
+    /// The pod that hosts this one, and its directives.
+    pub parent: Option<(PodContext, mpsc::Receiver<Envelope>)>,
     pub exits_unattended: bool,
 }
 
@@ -54,7 +58,10 @@ impl PodController {
         check_name(&plan.name)?;
         // Before the claim, which creates the pod and unseats its owner.
         settings_of(&plan, Settings::default()).check(&plan.model)?;
-        let context = initialise(&plan.name, &plan.journal, plan.runtime_dir.as_ref()).await?;
+        let (parent, directives) = plan.parent.take().unzip();
+        let family = Family::new(parent, plan.tree.take());
+        let context =
+            initialise(&plan.name, &plan.journal, plan.runtime_dir.as_ref(), family).await?;
         let ledger = context.ledger.clone();
         settle_settings(&ledger, &plan)?;
         lock(&context.registry).set_system(plan.system);
@@ -72,9 +79,13 @@ impl PodController {
         let handle = PodHandle::new(sender, Arc::new(shared));
         let server = listener
             .map(|listener| Server::start(listener, handle.downgrade(), plan.exits_unattended));
-        let mut controller = Self::new(handle.shared.clone(), orders, plan.configurer);
-        if plan.wakes_by_itself {
-            controller.signal_now(Signal::Inbox)?;
+        let mut controller = Self::new(handle.shared.clone(), orders, directives, plan.configurer);
+        // A child waits for its parent's first directive.
+        if controller.directives.is_none() {
+            ledger.write(|pen| handle.shared.context.reopen_children(pen));
+            if plan.wakes_by_itself {
+                controller.signal_now(Signal::Inbox)?;
+            }
         }
         unless_started.disarm();
         tokio::spawn(async move {
@@ -86,14 +97,18 @@ impl PodController {
 
     fn new(
         shared: Arc<Shared>,
-        orders: mpsc::Receiver<super::Envelope>,
+        orders: mpsc::Receiver<Envelope>,
+        directives: Option<mpsc::Receiver<Envelope>>,
         configurer: Option<Configurer>,
     ) -> Self {
         let paused = shared.ledger().read(|fold| fold.status == State::Paused);
         Self {
             shared,
             orders: Some(orders),
+            directives,
             configurer,
+            resumes_when_stopped: false,
+            deadline_met: None,
             phase: if paused { Phase::Paused } else { Phase::Idle },
             needs_run: None,
             brake: Arc::default(),
@@ -113,8 +128,10 @@ impl PodController {
         // Dropping the rest answers every order that is still queued: the pod has stopped.
         let shared = { self }.shared;
         shared.context.jobs.all_ended().await;
+        shared.context.family.all_ended().await;
         let recorded = shared.ledger().confirm(shared.ledger().seq()).await;
         drop((writer, runtime_dir));
+        shared.ledger().unlink();
         shared.life.send_replace(Life::Ended(recorded.clone()));
         shared.ledger().close();
         // Tools hold the context that holds them.
@@ -132,14 +149,18 @@ async fn initialise(
     name: &str,
     journal: &Arc<dyn Journal>,
     dir: Option<&RuntimeDir>,
+    family: Family,
 ) -> Result<PodContext> {
     let name: Arc<str> = name.into();
     let epoch = journal.claim(&name).await?;
-    let fold = load(journal, &name).await?;
-    let ledger = Ledger::new(name, journal.clone(), epoch, fold);
+    let parent = family.parent.as_ref().map(|parent| parent.ledger.clone());
+    let heard =
+        parent.as_ref().map(|parent| parent.read(|fold| fold.children.heard(&name).through));
+    let fold = load(journal, &name, heard).await?;
+    let ledger = Ledger::new(name, journal.clone(), epoch, fold, parent);
     ledger.write(|pen| if pen.seq == 0 { pen.begin() } else { pen.recover() });
     let output_dir = dir.map(RuntimeDir::output_dir);
-    Ok(PodContext::new(Arc::new(ledger), output_dir.as_deref()))
+    Ok(PodContext::new(Arc::new(ledger), output_dir.as_deref(), family))
 }
 
 fn settings_of(plan: &Blueprint, stored: Settings) -> Settings {

@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::event::{Approval, EventKind, Job, Outcome, PodEvent, Reason, State, Trigger};
 use crate::method::Mode;
 use crate::settings::Settings;
+use crate::status::Child;
 use crate::util::{clip, is_default};
 
 /// How much of an inbox item's text is shown before it enters history.
@@ -130,11 +131,40 @@ pub(crate) enum Entry {
         messages: Vec<Message>,
         prompts: Vec<usize>,
     },
-    /// A child's report was received. `key` makes that happen once.
+    /// A child's report was received. `key`, or its `entry` in the child's journal, makes that
+    /// happen once.
     Reported {
         child: String,
         event: PodEvent,
         key: Option<String>,
+        entry: Option<u64>,
+    },
+    /// A report for the parent, of work that began after the parent's Cancel `since`.
+    Report {
+        event: PodEvent,
+        since: u64,
+    },
+    /// The Cancel that is this entry of the parent's journal has reached the pod.
+    Obeyed {
+        cancel: u64,
+    },
+    /// The ancestor whose Resume lifts the pause that is coming or has come, if it is one.
+    PausedWith {
+        pod: Option<String>,
+    },
+    Child(Box<Child>),
+    /// A child never began, or was deleted.
+    ChildForgotten {
+        name: String,
+    },
+    AskedBelow {
+        pod: String,
+        approval: Approval,
+    },
+    AnsweredBelow {
+        pod: String,
+        id: String,
+        allowed: bool,
     },
 }
 
@@ -251,7 +281,13 @@ impl Entry {
             Self::Retry { attempt, delay_ms, cause } => {
                 E::Retry { attempt: *attempt, delay_ms: *delay_ms, cause: cause.clone() }
             }
-            Self::Asked(approval) => E::Approval(approval.clone()),
+            Self::Asked(approval) | Self::AskedBelow { approval, .. } => {
+                E::Approval(approval.clone())
+            }
+            Self::AnsweredBelow { id, allowed, .. } => {
+                E::Answered { id: id.clone(), allowed: *allowed }
+            }
+            Self::Child(child) => E::Child(child.clone()),
             Self::Answered { id, answer } => {
                 E::Answered { id: id.clone(), allowed: !matches!(answer, Answer::Deny(_)) }
             }
@@ -268,6 +304,10 @@ impl Entry {
             | Self::Settings(_)
             | Self::MailTaken { .. }
             | Self::Held
+            | Self::Report { .. }
+            | Self::Obeyed { .. }
+            | Self::PausedWith { .. }
+            | Self::ChildForgotten { .. }
             | Self::GaveUp
             | Self::Block(_)
             | Self::Intent { .. }

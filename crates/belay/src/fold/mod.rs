@@ -1,5 +1,6 @@
 //! All that a pod knows, as a fold over its journal. No I/O and no clock.
 
+pub(crate) mod children;
 pub(crate) mod entry;
 pub(crate) mod history;
 pub(crate) mod inbox;
@@ -8,12 +9,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
+use self::children::{Outbox, Report, SpawnedPodRegistry};
 use self::entry::{Answer, Entry};
 use self::history::History;
 use self::inbox::Inbox;
-use crate::event::{Job, Reason, State};
+use crate::event::{Approval, Job, Reason, State};
 use crate::settings::{Settings, Spend};
-use crate::status::{Ending, Summary};
+use crate::status::{Ending, Stall, Standing, Summary};
 use crate::util::clip;
 
 /// How many jobs stay listed after their end.
@@ -41,6 +43,19 @@ pub(crate) struct Fold {
     /// Rules that were allowed for good.
     pub grants: HashSet<String>,
     pub memos: HashMap<String, Value>,
+    /// The question that was allowed last.
+    pub last_allowed: Option<String>,
+    /// The entry of the latest input that came from no child.
+    pub last_outside_input: u64,
+    /// The entry of the latest Cancel.
+    pub last_cancel: u64,
+    /// The parent's latest Cancel that has reached this pod.
+    pub obeyed: u64,
+    pub obeyed_at_turn_start: u64,
+    /// The ancestor whose Resume lifts this pod's pause.
+    pub paused_with: Option<String>,
+    pub children: SpawnedPodRegistry,
+    pub outbox: Outbox,
 }
 
 impl Fold {
@@ -53,6 +68,7 @@ impl Fold {
             Entry::Settings(settings) => self.settings = *settings,
             Entry::Status { status, reason, cause } => {
                 (self.status, self.paused_by, self.cause) = (status, reason, cause);
+                self.paused_with.take_if(|_| status != State::Paused);
             }
             Entry::Queued { input, item } => inbox.add(input, *item),
             Entry::Withdrawn { input } => inbox.withdraw(input),
@@ -60,13 +76,14 @@ impl Fold {
             Entry::MailTaken { letter } => inbox.mail_taken = letter,
             Entry::Held => {
                 inbox.hold();
+                self.last_cancel = self.seq;
                 self.jobs.values_mut().for_each(|job| job.waited = false);
                 self.cancelling = self.status == State::Running;
             }
             Entry::GaveUp => (history.owed, history.continuing) = (false, false),
             Entry::TurnStart { turn, input, .. } => {
                 input.inspect(|&input| inbox.give_turn_to(input));
-                self.turn = turn;
+                (self.turn, self.obeyed_at_turn_start) = (turn, self.obeyed);
                 history.answer.clear();
             }
             Entry::TurnEnd { turn, reason, cause } => {
@@ -77,11 +94,15 @@ impl Fold {
             }
             Entry::User { input, content } => {
                 inbox.remove(input);
+                self.last_outside_input = self.seq;
                 history.say(content, true);
                 history.unanswered = Some(input);
             }
             Entry::Notification { input, source, text } => {
                 inbox.remove(input);
+                if !source.starts_with("pod ") {
+                    self.last_outside_input = self.seq;
+                }
                 history.say(vec![labelled(&source, &text).into()], false);
             }
             Entry::Note { text } => history.say(vec![text.into()], false),
@@ -111,19 +132,35 @@ impl Fold {
             Entry::Compacted { messages, prompts, .. } => {
                 history.compact(messages, prompts, &self.uid)
             }
-            Entry::Reported { key, .. } => inbox.note_key(key),
+            Entry::Reported { child, event, key, entry } => {
+                inbox.note_key(key);
+                self.children.hear(child, event, entry);
+            }
+            Entry::Report { event, since } => {
+                self.outbox.add(Report { seq: self.seq, event, since })
+            }
+            Entry::Obeyed { cancel } => self.obeyed = cancel,
+            Entry::PausedWith { pod } => self.paused_with = pod,
+            Entry::Child(child) => self.children.note(*child),
+            Entry::ChildForgotten { name } => self.children.forget(&name),
+            Entry::AskedBelow { pod, approval } => self.children.questions.push((pod, approval)),
+            Entry::AnsweredBelow { id, allowed, .. } => {
+                self.children.questions.retain(|(_, asked)| asked.id != id);
+                self.last_allowed = allowed.then_some(id);
+            }
         }
     }
 
     fn begin(&mut self, uid: String) {
-        let Self { seq, turn, settings, history, memos, .. } = std::mem::take(self);
-        *self = Self { seq, uid, turn, settings, history, memos, ..Self::default() };
+        let Self { seq, turn, settings, history, memos, outbox, .. } = std::mem::take(self);
+        *self = Self { seq, uid, turn, settings, history, memos, outbox, ..Self::default() };
     }
 
     fn answer(&mut self, id: &str, answer: Answer) {
         let mut questions = self.history.open_calls_mut().flat_map(|open| &mut open.questions);
         if let Some((approval, slot)) = questions.find(|(approval, _)| approval.id == id) {
             self.grants.extend(approval.rule.clone().filter(|_| answer == Answer::Always));
+            self.last_allowed = (!matches!(answer, Answer::Deny(_))).then(|| id.into());
             *slot = Some(answer);
         }
     }
@@ -142,9 +179,35 @@ impl Fold {
         self.jobs.values().filter(|job| job.ended.is_none())
     }
 
-    /// Nothing runs, is about to, or is waited for. Nothing wakes a paused pod, so it is quiet.
+    /// The open questions of this pod, called `name`, and its descendants, with who asks each.
+    pub fn questions<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, &'a Approval)> {
+        let below = self.children.questions.iter().map(|(pod, asked)| (pod.as_str(), asked));
+        self.history.open_questions().map(move |asked| (name, asked)).chain(below)
+    }
+
+    pub fn tree_spend(&self) -> Spend {
+        self.spend + self.children.spend()
+    }
+
+    /// How this pod, called `name`, stands to its parent.
+    pub fn standing(&self, name: &str) -> Standing {
+        let reason = self.paused_by.filter(|_| self.history.owed || self.inbox.wants().is_some());
+        let stall = |reason| Stall { pod: name.into(), reason, cause: self.cause.clone() };
+        let below = || self.children.open().find_map(|child| child.standing.stalled.clone());
+        Standing {
+            status: self.status,
+            busy: !self.is_quiet(),
+            turn: self.turn,
+            spend: self.tree_spend(),
+            paused_with: self.paused_with.clone().filter(|_| reason.is_some()),
+            stalled: reason.map(stall).or_else(below),
+        }
+    }
+
+    /// Nothing runs, is about to, or is waited for, here or below. Nothing wakes a paused pod.
     pub fn is_quiet(&self) -> bool {
         match self.status {
+            _ if self.children.open().any(|child| child.standing.busy) => false,
             State::Running => false,
             State::Idle => {
                 self.inbox.wants().is_none() && !self.running_jobs().any(|job| job.waited)
@@ -154,20 +217,32 @@ impl Fold {
     }
 
     fn waiting_on(&self) -> Option<String> {
-        let question = self.history.open_questions().next();
+        let question = self.questions("").next().map(|(_, asked)| asked);
         let question = question.map(|asked| format!("approval {}: {}", asked.id, asked.question));
         let waiting_on = match self.status {
             State::Running => question
                 .or_else(|| Some(format!("call: {}", self.history.open_calls().next()?.call.name)))
                 .or_else(|| Some(format!("retry: {}", self.retrying.as_ref()?)))
                 .unwrap_or_else(|| "model".into()),
-            State::Idle => {
-                let job = self.running_jobs().find(|job| job.waited)?;
-                format!("job {}: {}", job.id, job.label)
-            }
+            State::Idle => question.or_else(|| self.awaited())?,
             State::Paused | State::Stopped => return self.cause.clone().or(question),
         };
         Some(clip(&waiting_on, 200))
+    }
+
+    fn awaited(&self) -> Option<String> {
+        let job = self.running_jobs().find(|job| job.waited);
+        let mut children = self.children.open();
+        let busy = children.clone().filter(|child| child.standing.busy);
+        let busy = busy.map(|child| child.name.clone()).reduce(|all, next| all + ", " + &next);
+        (job.map(|job| format!("job {}: {}", job.id, job.label)))
+            .or_else(|| Some(format!("pod {}", busy?)))
+            .or_else(|| {
+                Some(format!(
+                    "paused pod {}",
+                    children.find_map(|it| it.standing.stalled.as_ref())?.pod
+                ))
+            })
     }
 
     pub fn summary(&self) -> Summary {
@@ -179,6 +254,7 @@ impl Fold {
             inbox_items: self.inbox.len(),
             inbox_bytes: self.inbox.bytes(),
             spend: self.spend,
+            tree_spend: self.tree_spend(),
             settings: self.settings.clone(),
         }
     }

@@ -78,7 +78,7 @@ async fn out_of_work(pod: &WeakHandle, patience: Duration) -> Result<PodHandle> 
         let status = pod.shared.quiet().await;
         // The wait for the journal may have let something begin.
         let now = pod.shared.status();
-        if now.quiet && now.jobs.iter().all(|job| job.ended.is_some()) {
+        if now.quiet && now.children.is_empty() && now.jobs.iter().all(|job| job.ended.is_some()) {
             return pod.upgrade();
         }
         pod.shared.ledger().until(|fold| (fold.seq > status.seq).then_some(())).await?;

@@ -32,7 +32,7 @@ impl Turn {
         self.record_prefix();
         let mut overflows = 0;
         loop {
-            self.check_limits()?;
+            let step = self.take_step().await?;
             // Finished work is on record before the model can build on it.
             self.sync().await?;
             let model = self.shared.model();
@@ -43,6 +43,7 @@ impl Turn {
             match streamed {
                 Ok(reply) => return self.record_reply(&model, reply),
                 Err(error) if error.kind() == ErrorKind::Overflow => {
+                    drop(step);
                     self.compact_after_overflow(&mut overflows, &error).await?;
                 }
                 Err(error) => return Err(Halt::error(error).into()),

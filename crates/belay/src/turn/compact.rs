@@ -102,7 +102,7 @@ impl Turn {
     async fn summarise(&self, mut rest: &str, mut piece: usize) -> Flow<String> {
         let mut summary = String::new();
         while !rest.is_empty() {
-            self.check_limits()?;
+            let _step = self.take_step().await?;
             self.sync().await?;
             let (next, after) = rest.split_at(rest.floor_char_boundary(piece));
             let model = self.shared.model();

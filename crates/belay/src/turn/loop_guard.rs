@@ -15,12 +15,28 @@ const LONGEST_CYCLE: usize = 3;
 
 /// Fingerprints of the latest steps, newest first.
 #[derive(Default)]
-pub(super) struct LoopGuard {
+pub(crate) struct LoopGuard {
     steps: VecDeque<u64>,
     nudged: bool,
 }
 
+/// What to do about a step, with how many rounds there have been.
+pub(crate) enum Looping {
+    No,
+    Nudge(usize),
+    Stop(usize),
+}
+
 impl LoopGuard {
+    pub fn observe(&mut self, step: u64) -> Looping {
+        let rounds = self.rounds(step);
+        match (rounds, std::mem::replace(&mut self.nudged, rounds >= NUDGE_AT)) {
+            (STOP_AT.., _) => Looping::Stop(rounds),
+            (NUDGE_AT.., false) => Looping::Nudge(rounds),
+            _ => Looping::No,
+        }
+    }
+
     /// How many times in a row the cycle that ends with `step` has now run.
     fn rounds(&mut self, step: u64) -> usize {
         self.steps.push_front(step);
@@ -36,20 +52,22 @@ impl LoopGuard {
 impl Turn {
     pub(super) fn guard_against_loops(&mut self) -> Flow {
         let step = self.read(|fold| fingerprint(fold.history.conversation.messages()));
-        let rounds = step.map_or(1, |step| self.loop_guard.rounds(step));
-        if rounds >= STOP_AT {
-            let cause = format!(
-                "the model is in a loop: the same calls gave the same results {rounds} times"
-            );
+        if let Some(cause) = self.shared.context.family.take_looping() {
             return Err(Halt::new(Reason::Limit, cause).into());
         }
-        if rounds >= NUDGE_AT && !self.loop_guard.nudged {
-            self.note(format!(
+        match step.map_or(Looping::No, |step| self.loop_guard.observe(step)) {
+            Looping::No => {}
+            Looping::Nudge(rounds) => self.note(format!(
                 "[You have made the same calls, with the same results, {rounds} times in a row. \
                  Try something else, or say what stands in your way.]"
-            ));
+            )),
+            Looping::Stop(rounds) => {
+                let cause = format!(
+                    "the model is in a loop: the same calls gave the same results {rounds} times"
+                );
+                return Err(Halt::new(Reason::Limit, cause).into());
+            }
         }
-        self.loop_guard.nudged = rounds >= NUDGE_AT;
         Ok(())
     }
 }

@@ -17,7 +17,8 @@ use tracing::Instrument;
 
 pub(crate) use self::brake::Brake;
 use self::brake::Stopped;
-use self::loop_guard::LoopGuard;
+pub(crate) use self::loop_guard::{LoopGuard, Looping};
+use crate::budget::Step;
 use crate::event::Reason;
 use crate::fold::Fold;
 use crate::fold::entry::{AnswerFormat, Entry};
@@ -143,6 +144,12 @@ impl Turn {
         self.brake.check()?;
         let spent = self.read(|fold| self.shared.limit_spent(fold));
         spent.map_or(Ok(()), |spent| Err(Halt::new(Reason::Limit, spent).into()))
+    }
+
+    /// Leave to make a request. Keep it until what that used is recorded.
+    async fn take_step(&self) -> Flow<Vec<Step>> {
+        let step = self.brake.unless_stopped(self.ledger().reserve_step()).await?;
+        self.check_limits().map(|()| step)
     }
 
     /// Waits until all that has happened is on record.

@@ -12,6 +12,7 @@ use crate::event::Approval;
 use crate::fold::Fold;
 use crate::fold::entry::{Answer, Entry};
 use crate::hooks::{Call, OnCall};
+use crate::name::parent_of;
 use crate::tool::{AnyTool, Output};
 use crate::util::{MAX_NESTING, clip, lock};
 
@@ -92,7 +93,10 @@ impl Turn {
         let granted = |fold: &Fold| rule.as_ref().is_some_and(|rule| fold.grants.contains(rule));
         self.ledger().write(|pen| {
             if asked(pen).is_none() && !granted(pen) {
-                let (id, call) = ((pen.seq + 1).to_string(), call.into());
+                // Ancestors repeat a child's questions, so its ids are its own in the whole tree.
+                let asker = parent_of(pen.name()).map(|_| format!("{}:", pen.name()));
+                let (id, call) =
+                    (format!("{}{}", asker.unwrap_or_default(), pen.seq + 1), call.into());
                 let (question, rule) = (question.clone(), rule.clone());
                 pen.append(Entry::Asked(Approval { id, call, question, rule }));
             }

@@ -252,7 +252,7 @@ async fn a_tool_that_will_not_stop_blocks_no_method_and_its_late_result_wakes_no
     let mut events = pod.events();
     pod.run("go").await.unwrap();
     log.has("a").await;
-    let scope = PodEvent::ScopeSubDelegated { to: "p/c/d".into(), scope: "src".into() };
+    let scope = PodEvent::ScopeSubDelegated { to: "p/c/d".into(), scope: vec!["src".into()] };
     soon(pod.pod_event("p/c", scope)).await.unwrap();
     soon(pod.cancel()).await.unwrap();
     until(&mut events, is_end).await;
