@@ -70,12 +70,13 @@ impl Coding {
                 let ready = for_request().map(|shell| {
                     shell.scopes.forget_grants();
                     shell.warm_up();
+                    shell.take_alarm().map_or(OnRequest::Send, OnRequest::Pause)
                 });
-                async { ready.map(|()| OnRequest::Send) }
+                async { ready }
             })
             .before_call(move |call| {
                 let shell = for_call();
-                async move { policy::judge(&*shell?, &call).await }
+                async move { policy::judge(&shell?.scopes, &call) }
             })
     }
 

@@ -23,6 +23,7 @@ mod memory;
 mod policy;
 mod rights;
 mod rules;
+mod sandbox;
 pub mod scope;
 mod shell;
 
@@ -33,12 +34,14 @@ pub use files::image_part;
 pub use memory::Memory;
 pub use rights::{Approve, Rights};
 pub use rules::check_rule;
+pub use sandbox::Support;
 pub use shell::Writer;
 
 /// Call this first in `main`, in place of [`belay::enter`], whose `workers` it takes.
 ///
 /// In a process that was started to keep or confine commands, it does that job and exits.
 pub fn enter(workers: impl IntoIterator<Item = belay::call::Worker>) {
+    sandbox::enter();
     belay::enter(workers);
 }
 

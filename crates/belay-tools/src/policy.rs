@@ -6,16 +6,16 @@ use anyhow::{Context, Result};
 use belay::hooks::{Call, OnCall};
 use serde::Deserialize;
 
-use crate::rights::Approve;
-use crate::rules;
+use crate::rights::{Approve, Rights};
 use crate::scope::{Need, Scopes, Standing, resolve};
-use crate::shell::{Bash, Shell};
+use crate::shell::{Bash, Reach};
+use crate::{rules, sandbox};
 
-pub(crate) async fn judge(shell: &Shell, call: &Call) -> Result<OnCall> {
+pub(crate) fn judge(scopes: &Scopes, call: &Call) -> Result<OnCall> {
     match call.name.as_str() {
-        "read" | "glob" | "grep" => judge_path(&shell.scopes, call, Need::Read),
-        "write" | "edit" => judge_path(&shell.scopes, call, Need::Write),
-        "bash" => judge_command(shell, Bash::deserialize(&*call.arguments)?).await,
+        "read" | "glob" | "grep" => judge_path(scopes, call, Need::Read),
+        "write" | "edit" => judge_path(scopes, call, Need::Write),
+        "bash" => Ok(judge_command(&scopes.rights(), &Bash::deserialize(&*call.arguments)?)),
         _ => Ok(OnCall::Allow),
     }
 }
@@ -39,17 +39,45 @@ fn judge_path(scopes: &Scopes, call: &Call, need: Need) -> Result<OnCall> {
     })
 }
 
-async fn judge_command(shell: &Shell, Bash { command, .. }: Bash) -> Result<OnCall> {
-    let rights = shell.scopes.rights();
-    if let Some(rule) = rules::denying(&rights.deny, &command) {
-        return Ok(OnCall::Deny(format!("the command matches the deny rule `{rule}`.")));
+fn judge_command(rights: &Rights, call: &Bash) -> OnCall {
+    let command = &call.command;
+    if let Some(rule) = rules::denying(&rights.deny, command) {
+        return OnCall::Deny(format!("the command matches the deny rule `{rule}`."));
     }
-    Ok(match rights.approve {
-        _ if rights.read_only => OnCall::Deny("this pod is read-only.".into()),
+    if !rights.confines() {
+        return OnCall::Allow;
+    }
+    let is_allowed = rules::allow(&rights.allow, command);
+    let how = match (sandbox::missing(), call.reach()) {
+        (Some(_), _) | (_, Reach::Off) if rights.read_only => {
+            return OnCall::Deny(
+                "this pod is read-only, so it runs commands only in a sandbox.".into(),
+            );
+        }
+        (Some(_), _) if is_allowed => return OnCall::Allow,
+        (Some(why), _) => {
+            let question =
+                format!("Run this with no sandbox? There is none here: {why}.\n{command}");
+            return ask(question, format!("run with no sandbox: {command}"));
+        }
+        (None, Reach::Off) => "with no sandbox",
+        (None, Reach::Network) if !rights.allow_net => "with the network",
+        _ if is_allowed || rights.approve != Approve::Ask => return OnCall::Allow,
+        _ => return ask(format!("Run this?\n{command}"), format!("run: {command}")),
+    };
+    // On one line, and first, so that it cannot pass for a part of the command.
+    let reason = Vec::from_iter(call.reason.iter().flat_map(|reason| reason.split_whitespace()));
+    match rights.approve {
         Approve::All => OnCall::Allow,
-        _ if rules::allow(&rights.allow, &command) => OnCall::Allow,
-        _ => ask(format!("Run this with no sandbox?\n{command}"), format!("run {command}")),
-    })
+        _ if reason.is_empty() => {
+            OnCall::Deny(format!("to run it {how}, give the user a `reason`."))
+        }
+        _ => {
+            let question =
+                format!("Run this {how}? The model says: {}\n{command}", reason.join(" "));
+            ask(question, format!("run {how}: {command}"))
+        }
+    }
 }
 
 fn ask(question: String, rule: String) -> OnCall {

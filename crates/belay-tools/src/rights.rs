@@ -52,7 +52,8 @@ pub struct Rights {
     pub allow_net: bool,
     /// Whether it may only look. Its commands then stay in the sandbox in every mode.
     pub read_only: bool,
-    /// Commands that run without a question, by their first words, such as `cargo test`.
+    /// Commands that run without a question, by their first words, such as `cargo test`. To go
+    /// beyond the sandbox, they still ask.
     pub allow: Vec<String>,
     /// Commands that are refused, in every mode.
     pub deny: Vec<String>,
@@ -74,5 +75,10 @@ impl Rights {
             allow: Vec::new(),
             deny: Vec::new(),
         }
+    }
+
+    /// Whether its commands run in the sandbox, unless they ask not to.
+    pub(crate) fn confines(&self) -> bool {
+        self.approve != Approve::All || self.read_only
     }
 }

@@ -69,7 +69,8 @@ impl Keepers {
         Self::new(Some(helper.into()))
     }
 
-    pub(crate) fn program(&self) -> Result<PathBuf> {
+    /// The program that is started as a keeper or a worker.
+    pub fn program(&self) -> Result<PathBuf> {
         self.0.helper.clone().map_or_else(own_program, Ok)
     }
 

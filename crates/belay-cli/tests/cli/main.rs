@@ -7,4 +7,6 @@ mod mcp;
 mod memory;
 mod pods;
 mod run;
+#[cfg(target_os = "linux")]
+mod safety;
 mod support;

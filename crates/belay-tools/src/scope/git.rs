@@ -52,12 +52,18 @@ fn read(file: &Path) -> Option<String> {
 /// not plain gives a key that git does not have.
 pub(super) fn settings(config: &Path) -> Vec<(String, String)> {
     let (mut section, mut settings) = (String::new(), Vec::new());
-    for line in read(config).unwrap_or_default().lines().map(str::trim) {
+    let text = read(config).unwrap_or_default();
+    if text.len() as u64 >= MAX_FILE {
+        settings.push(("unread".into(), String::new()));
+    }
+    for line in text.lines().map(str::trim) {
         let header = line.strip_prefix('[').and_then(|line| line.split_once(']'));
         if let Some((name, "")) = header {
             section = name.split([' ', '.']).next().unwrap_or(name).to_lowercase();
         } else if !line.is_empty() && !line.starts_with(['#', ';']) {
             let (key, value) = line.split_once('=').unwrap_or((line, ""));
+            // To git, the line after a backslash is no header, whatever it looks like.
+            let key = if line.ends_with('\\') { line } else { key };
             let key = format!("{section}.{}", key.trim().to_lowercase());
             settings.push((key, value.trim().trim_matches('"').into()));
         }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
 use super::git::Repository;
+use super::place::{Links, trace};
 use super::{Need, Standing, protected, resolve, system};
 use crate::rights::{Approve, Rights};
 
 /// What a rule says of a path and all beneath it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
     Hidden,
     /// Credentials.
@@ -32,6 +32,10 @@ pub(crate) struct Layout {
     pub projects: Vec<PathBuf>,
     /// Git's own folders that belong to those, wherever they are.
     pub git_dirs: Vec<PathBuf>,
+    /// The user's start-up files, where the scope includes them.
+    pub startup_files: Vec<PathBuf>,
+    /// The links that lead to the rules' paths from the names that programs use.
+    pub links: Links,
 }
 
 impl Layout {
@@ -42,6 +46,10 @@ impl Layout {
             let real = |path: &PathBuf| resolve(&folder, path).context(path.display().to_string());
             paths.iter().map(real).collect()
         };
+        let named = [&rights.folder].into_iter().chain(&rights.write).chain(&rights.read).cloned();
+        let named = named.chain(std::env::home_dir()).chain([output.into()]);
+        let traced = named.filter_map(|path| trace(&folder, &path).ok());
+        let mut links: Links = traced.flat_map(|(_, links)| links).collect();
         let rights = Rights {
             write: real(&rights.write)?,
             read: real(&rights.read)?,
@@ -59,7 +67,11 @@ impl Layout {
         let mut set = |access, paths: &[PathBuf]| {
             rules.extend(paths.iter().map(|path| (path.clone(), access)));
         };
-        set(Access::Read, &system::for_builds(&rights.write));
+        let (for_builds, their_links) = system::for_builds(&rights.write);
+        links.extend(their_links);
+        links.sort();
+        links.dedup();
+        set(Access::Read, &for_builds);
         set(Access::Secret, &system::credentials());
         set(Access::Read, &[folder.clone(), output]);
         set(Access::Read, &[&rights.read[..], &rights.write].concat());
@@ -76,7 +88,9 @@ impl Layout {
         set(Access::Hidden, &["/proc".into()]);
 
         let projects = protected::projects(writable, &folder);
-        let mut layout = Self { rights, temp, rules, projects, git_dirs };
+        let mut startup_files = system::startup_files();
+        startup_files.retain(|path| writable.iter().any(|root| path.starts_with(root)));
+        let mut layout = Self { rights, temp, rules, projects, git_dirs, startup_files, links };
         layout.settle();
         Ok(layout)
     }
@@ -129,11 +143,5 @@ impl Layout {
             }
             Access::Read | Access::Write => Standing::Inside,
         }
-    }
-
-    /// Whether anything at or under `real` can be written.
-    pub fn writes_under(&self, real: &Path) -> bool {
-        let mut deeper = self.rules.iter().filter(|(path, _)| path.starts_with(real));
-        self.rule(real).1 == Access::Write || deeper.any(|(_, access)| *access == Access::Write)
     }
 }

@@ -21,15 +21,23 @@ const PASS: OFlags = OFlags::RDONLY;
 /// The absolute path with no link or `..` in it that `path` names from `folder`. Its end need not
 /// exist, and `~` is the user's home.
 pub(crate) fn resolve(folder: &Path, path: &Path) -> io::Result<PathBuf> {
+    trace(folder, path).map(|(real, _)| real)
+}
+
+/// Links, each with what it says.
+pub(super) type Links = Vec<(PathBuf, PathBuf)>;
+
+/// As [`resolve`], with the links that were followed.
+pub(super) fn trace(folder: &Path, path: &Path) -> io::Result<(PathBuf, Links)> {
     let in_home =
         path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let path = in_home.unwrap_or_else(|| folder.join(path));
-    let mut real = PathBuf::new();
-    follow(&mut real, &std::path::absolute(path)?, &mut 0)?;
-    Ok(real)
+    let (mut real, mut links) = Default::default();
+    follow(&mut real, &std::path::absolute(path)?, &mut links)?;
+    Ok((real, links))
 }
 
-fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
+fn follow(real: &mut PathBuf, path: &Path, links: &mut Links) -> io::Result<()> {
     for part in path.components() {
         match part {
             Component::CurDir => {}
@@ -37,8 +45,8 @@ fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> 
             part => {
                 real.push(part);
                 let Ok(target) = fs::read_link(&real) else { continue };
-                *links += 1;
-                if *links > MAX_LINKS {
+                links.push((real.clone(), target.clone()));
+                if links.len() > MAX_LINKS {
                     return Err(Errno::LOOP.into());
                 }
                 real.pop();

@@ -11,6 +11,15 @@ const MAX_ENTRIES: usize = 256;
 /// How deep submodules are looked for.
 const MAX_DEPTH: usize = 6;
 
+/// What git itself sets, and what people set in a new repository.
+const INERT: &str = "
+    core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase
+    core.symlinks core.precomposeunicode core.autocrlf core.eol core.quotepath core.sparsecheckout
+    extensions.objectformat extensions.refstorage init.defaultbranch user.name user.email
+    remote.fetch remote.tagopt remote.gh-resolved branch.remote branch.merge branch.rebase
+    branch.pushremote branch.vscode-merge-base submodule.active pull.rebase pull.ff push.default
+    push.autosetupremote commit.gpgsign tag.gpgsign gc.auto lfs.repositoryformatversion";
+
 fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES);
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
@@ -37,12 +46,16 @@ pub(super) fn covers(layout: &Layout, root: &Path, real: &Path) -> bool {
 /// The protected paths that the scope would let a command write, whether they exist or not. Where
 /// one is a link, so is what it leads to.
 pub(crate) fn paths(layout: &Layout) -> BTreeSet<PathBuf> {
-    let mut paths = BTreeSet::new();
+    let mut paths = BTreeSet::from_iter(layout.startup_files.iter().cloned());
     for project in &layout.projects {
         paths.insert(project.join(".belay"));
         let entry = project.join(".git");
         if !entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             paths.insert(entry.clone());
+        }
+        if !entry.exists() {
+            // `git init` may make these, as long as it puts nothing in them that runs.
+            of_git_dir(&entry, project, 0, &mut paths);
         }
         if let Some(git_dir) = entry.canonicalize().ok().filter(|real| real.is_dir()) {
             of_git_dir(&git_dir, project, 0, &mut paths);
@@ -64,6 +77,11 @@ fn of_git_dir(git_dir: &Path, top: &Path, depth: usize, paths: &mut BTreeSet<Pat
     // `commondir` sends git to another folder for its hooks and config.
     let redirects = ["commondir", "config.worktree"];
     paths.extend(["hooks", "config"].iter().chain(&redirects).map(|name| git_dir.join(name)));
+    // A hook that links to a script in the project.
+    let hooks = fs::read_dir(git_dir.join("hooks")).into_iter().flatten().flatten();
+    let links =
+        hooks.take(MAX_ENTRIES).filter(|hook| hook.file_type().is_ok_and(|k| k.is_symlink()));
+    paths.extend(links.map(|hook| hook.path()));
     for worktree in folders_in(&git_dir.join("worktrees")) {
         paths.extend(redirects.map(|name| worktree.join(name)));
     }
@@ -85,4 +103,22 @@ fn of_submodules(folder: &Path, top: &Path, depth: usize, paths: &mut BTreeSet<P
         let visit = if inner.join("config").exists() { of_git_dir } else { of_submodules };
         visit(&inner, top, depth + 1, paths);
     }
+}
+
+pub(crate) fn is_git_config(path: &Path) -> bool {
+    let is_named = path.ends_with("config") || path.ends_with("config.worktree");
+    is_named && path.iter().any(|name| name.as_encoded_bytes().ends_with(b".git"))
+}
+
+/// The settings in a git config that are not known to run nothing.
+pub(crate) fn potent_settings(config: &Path) -> impl Iterator<Item = String> {
+    let is_inert = |key: &str, value: &str| match key {
+        // `ext::COMMAND` runs it.
+        "remote.url" | "submodule.url" => !value.contains("::"),
+        _ => INERT.split_whitespace().any(|inert| inert == key),
+    };
+    let settings = git::settings(config).into_iter();
+    settings
+        .filter(move |(key, value)| !is_inert(key, value))
+        .map(|(key, value)| key + "=" + &value)
 }

@@ -3,9 +3,12 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use super::place::{Links, trace};
+
 /// Paths that start with no slash are in the user's home.
 const FOR_BUILDS: &str = "
-    /usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix /gnu /snap /home/linuxbrew
+    /usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /gnu/store /snap /home/linuxbrew
+    /nix/store /nix/var/nix/profiles /var/lib/ca-certificates
     /etc/resolv.conf /run/current-system /var/cache/fontconfig /var/lib/dpkg
     /Library/Developer /System/Library
     .gitconfig .gitignore .gitignore_global .gitattributes .config/git
@@ -30,6 +33,10 @@ const CREDENTIALS: &str = "
     .local/share/keyrings .cache/huggingface/token .gem/credentials
     .cargo/credentials .cargo/credentials.toml";
 
+const STARTUP: &str = "
+    .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile .config/fish .gitconfig
+    .config/git .config/autostart .config/systemd";
+
 fn listed(list: &str) -> impl Iterator<Item = PathBuf> {
     let home = env::home_dir().unwrap_or_default();
     list.split_whitespace().map(move |path| home.join(path))
@@ -40,15 +47,20 @@ fn named_by(variable: &str) -> Vec<PathBuf> {
 }
 
 /// Whether `real` holds too much else to be opened for the sake of one thing in it.
-pub(crate) fn is_broad(real: &Path) -> bool {
+pub(super) fn is_broad(real: &Path) -> bool {
+    broad().iter().any(|path| path.starts_with(real))
+}
+
+fn broad() -> Vec<PathBuf> {
     let home = env::home_dir().unwrap_or_default();
     let broad = [home.join(".local/share"), home.join(".config"), env::temp_dir()];
     let broad = broad.into_iter().chain([home, "/tmp".into(), "/run".into(), "/var".into()]);
-    broad.map(|path| path.canonicalize().unwrap_or(path)).any(|path| path.starts_with(real))
+    broad.map(|path| path.canonicalize().unwrap_or(path)).collect()
 }
 
-/// Real paths. Those that lead through `writable` are left out: a command could redirect them.
-pub(super) fn for_builds(writable: &[PathBuf]) -> Vec<PathBuf> {
+/// Real paths, and the links by which programs know them. Those that lead through `writable` are
+/// left out: a command could redirect them.
+pub(super) fn for_builds(writable: &[PathBuf]) -> (Vec<PathBuf>, Links) {
     let programs = named_by("PATH");
     // A program's libraries lie beside its `bin`.
     let prefixes =
@@ -56,15 +68,22 @@ pub(super) fn for_builds(writable: &[PathBuf]) -> Vec<PathBuf> {
     let prefixes: Vec<_> =
         prefixes.filter(|prefix| prefix.join("lib").is_dir()).map(PathBuf::from).collect();
     let toolchains = TOOLCHAINS.split_whitespace().flat_map(named_by);
-    let leads_through = |path: &Path| {
-        let mut above = path.ancestors().filter_map(|path| path.canonicalize().ok());
-        above.any(|real| writable.iter().any(|root| real.starts_with(root)))
-    };
     let all = listed(FOR_BUILDS).chain(toolchains).chain(programs).chain(prefixes);
-    all.filter(|path| path.is_absolute() && path.exists() && !leads_through(path))
-        .filter_map(|path| path.canonicalize().ok())
-        .filter(|real| !is_broad(real))
-        .collect()
+    let all = all.filter(|path| path.is_absolute() && path.exists());
+    let is_writable = |path: &PathBuf| writable.iter().any(|root| path.starts_with(root));
+    let broad = broad();
+    let (paths, links): (_, Vec<_>) = all
+        .filter_map(|path| trace(Path::new("/"), &path).ok())
+        .filter(|(real, links)| !is_writable(real) && !links.iter().any(|(at, _)| is_writable(at)))
+        .filter(|(real, _)| !broad.iter().any(|path| path.starts_with(real)))
+        .unzip();
+    (paths, links.concat())
+}
+
+/// What a user's shell, desktop and git run unasked.
+pub(super) fn startup_files() -> Vec<PathBuf> {
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    home.iter().flat_map(|home| STARTUP.split_whitespace().map(|name| home.join(name))).collect()
 }
 
 /// Real paths, which need not exist.

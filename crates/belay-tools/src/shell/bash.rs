@@ -22,9 +22,25 @@ pub(crate) struct Bash {
     pub command: String,
     timeout_s: Option<f64>,
     background: Option<bool>,
+    sandbox: Option<Reach>,
+    pub reason: Option<String>,
+}
+
+/// How far a command asks to go.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Reach {
+    #[serde(alias = "")]
+    On,
+    Network,
+    Off,
 }
 
 impl Bash {
+    pub fn reach(&self) -> Reach {
+        self.sandbox.unwrap_or(Reach::On)
+    }
+
     fn in_background(&self) -> bool {
         self.background == Some(true)
     }
@@ -37,7 +53,7 @@ impl Bash {
 }
 
 pub(super) fn tool(shell: Arc<Shell>) -> AnyTool {
-    let description = "Run a command in a new shell in the working folder, with no stdin.";
+    let description = "Run a command in a new shell in the working folder, with no stdin. Scratch files go in $TMPDIR.";
     // By hand, because it is half as long as a derived one.
     let schema = json!({
         "type": "object",
@@ -45,6 +61,8 @@ pub(super) fn tool(shell: Arc<Shell>) -> AnyTool {
             "command": {"type": "string"},
             "timeout_s": {"type": "number", "description": "Default 600"},
             "background": {"type": "boolean", "description": "Run as a job; you are told when it ends"},
+            "sandbox": {"type": "string", "enum": ["on", "network", "off"], "description": "If the sandbox stopped it: ask the user for more, with a reason"},
+            "reason": {"type": "string"},
         },
         "required": ["command"],
     });

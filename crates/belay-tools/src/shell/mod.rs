@@ -9,18 +9,24 @@ mod running;
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Once};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use belay::call::{Command, Keepers, Stdio};
 use belay::{AnyTool, Cx};
 
-pub(crate) use self::bash::Bash;
-use self::capture::Capture;
+pub(crate) use self::bash::{Bash, Reach};
 use self::process::Process;
+use self::running::Alarm;
 pub(crate) use self::running::Running;
 pub use self::running::Writer;
+use crate::lock;
+use crate::sandbox::{self, Confinement, Sandbox};
 use crate::scope::Scopes;
+
+/// By now a request has left, and the machine is idle until the model answers.
+const REQUEST_IS_OUT: Duration = Duration::from_millis(20);
 
 /// Nobody is there to answer a prompt or close an editor.
 const UNATTENDED: [(&str, &str); 5] = [
@@ -46,6 +52,9 @@ pub(crate) struct Shell {
     keepers: Keepers,
     hidden_env: Vec<OsString>,
     running: Running,
+    sandbox: Sandbox,
+    alarm: Alarm,
+    told_of_weakness: Once,
 }
 
 pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<AnyTool> {
@@ -59,27 +68,66 @@ impl Shell {
         hidden_env: Vec<OsString>,
         running: Running,
     ) -> Self {
-        Self { scopes, keepers, hidden_env, running }
+        let (sandbox, alarm, told_of_weakness) =
+            (Sandbox::default(), Alarm::default(), Once::new());
+        Self { scopes, keepers, hidden_env, running, sandbox, alarm, told_of_weakness }
     }
 
     /// Gets ready for a command while the model streams. If that fails, so does the command.
     pub fn warm_up(self: &Arc<Self>) {
-        let shell = self.clone();
-        tokio::task::spawn_blocking(move || shell.keepers.warm_up());
+        let keepers = self.keepers.clone();
+        tokio::task::spawn_blocking(move || keepers.warm_up());
+        // For the first pod alone: of many, most may never run a command.
+        if self.scopes.rights().confines() && sandbox::take_head_start() {
+            let shell = Arc::downgrade(self);
+            tokio::spawn(async move {
+                tokio::time::sleep(REQUEST_IS_OUT).await;
+                shell.upgrade()?.confine(Reach::On).await.ok()
+            });
+        }
+    }
+
+    /// Why the pod must not go on until someone has looked. It is given once.
+    pub fn take_alarm(&self) -> Option<String> {
+        lock(&self.alarm).take()
+    }
+
+    /// `None` if the command runs with no sandbox, which the policy has seen to be allowed.
+    async fn confine(&self, reach: Reach) -> Result<Option<Confinement>> {
+        let layout = self.scopes.layout()?;
+        let rights = &layout.rights;
+        if !rights.read_only
+            && (!rights.confines() || reach == Reach::Off || sandbox::missing().is_some())
+        {
+            return Ok(None);
+        }
+        let has_network = rights.allow_net || reach == Reach::Network;
+        let confinement = self.sandbox.confine(&self.keepers, layout, has_network).await?;
+        if let Some(why) = confinement.weakness() {
+            let text = format!(
+                "the sandbox is weaker here, with no namespaces ({why}): see `belay doctor`"
+            );
+            self.told_of_weakness.call_once(|| self.scopes.pod.alert(text));
+        }
+        Ok(Some(confinement))
     }
 
     /// Commits, and starts the command.
     async fn start(&self, cx: &Cx, call: &Bash) -> Result<Process> {
-        let layout = self.scopes.layout()?;
+        let confinement = cx.interruptible(self.confine(call.reach())).await?;
+        let confinement = confinement.context("Nothing was run")?;
         let mut command = Command::new(&*PROGRAM, ["-c", &call.command]);
+        let layout = self.scopes.layout()?;
         command.dir = layout.rights.folder.clone().into();
         command.env.retain(|(name, _)| !self.hidden_env.contains(name));
         command.env.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+        command.env.push(("TMPDIR".into(), layout.temp.clone().into()));
         command.env.push(("PWD".into(), command.dir.clone()));
-
-        let pod = &self.scopes.pod;
-        let entry = self.running.add(pod.name(), &call.command, None, Capture::new(pod.clone()));
-        let (stdio, pipe) = Stdio::captured()?;
+        let (mut stdio, pipe) = Stdio::captured()?;
+        if let Some(confinement) = &confinement {
+            stdio.stdin = confinement.wrap(self.keepers.program()?, &mut command)?;
+        }
+        let entry = self.running.add(&self.scopes.pod, &call.command, confinement, &self.alarm);
         let child = self.keepers.spawn(cx, command, stdio).await?;
         Ok(Process::new(child, pipe, entry))
     }

@@ -11,7 +11,7 @@ use belay::call::{Child, Task};
 use belay::{Cx, Excerpt, Interrupted, JobEnd, Jobs};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::capture::{SHOWN, noted};
 use super::running::Entry;
@@ -21,6 +21,8 @@ use crate::lock;
 const CHUNK: usize = 64 << 10;
 /// Watchers get the first output at once, and then no more often than this.
 const LIVE_EVERY: Duration = Duration::from_millis(50);
+/// How often protected paths are looked at while a command runs.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// What ends this soon after its command, as the reader in `cmd > >(tee log)` does, is no job.
 const STRAGGLERS: Duration = Duration::from_millis(20);
 
@@ -67,10 +69,16 @@ impl Process {
             let gone = self.reader.during(cx, timeout(STRAGGLERS, self.child.wait_all(cx))).await;
             leftovers = gone.is_err();
         }
-        if !leftovers {
-            return Ok(Ended { status: exit.status, output: self.close() });
+        let entry = &self.reader.entry;
+        let mut output = if leftovers { lock(&entry.capture).text() } else { self.close() };
+        if let Some(confinement) = &entry.confinement
+            && let Some(note) = confinement.explain(&entry.command, &output, !exit.status.success())
+        {
+            output = noted(output, &note);
         }
-        let output = lock(&self.reader.entry.capture).text();
+        if !leftovers {
+            return Ok(Ended { status: exit.status, output });
+        }
         let note = match self.into_job(jobs, false, |process| {
             Task::cooperative(|cx| async move { process.linger(&cx).await })
         }) {
@@ -101,7 +109,7 @@ impl Process {
     }
 
     /// The last word on a command whose processes are all gone.
-    fn close(&mut self) -> String {
+    fn close(&self) -> String {
         let mut capture = lock(&self.reader.entry.capture);
         capture.close();
         capture.text()
@@ -116,13 +124,24 @@ impl Process {
     }
 }
 
+async fn keep_watch(entry: &Entry, cx: &Cx) -> Infallible {
+    loop {
+        sleep(CHECK_EVERY).await;
+        if entry.check() {
+            cx.handle().interrupt();
+        }
+    }
+}
+
 impl Reader {
     /// Reads until `wait` is over, and then what is in the pipe at that moment. The pipe's end is
     /// no sign of anything, since a process that was left behind may hold it for ever.
     async fn during<T>(&mut self, cx: &Cx, wait: impl Future<Output = T>) -> T {
+        let entry = self.entry.clone();
         let result = tokio::select! {
             biased;
             result = wait => result,
+            never = keep_watch(&entry, cx), if entry.confinement.is_some() => match never {},
             never = self.pump(cx) => match never {},
         };
         let mut left = rustix::io::ioctl_fionread(&self.pipe).unwrap_or(0) as usize;
@@ -134,6 +153,7 @@ impl Reader {
             self.take_in();
         }
         self.send(cx);
+        entry.check();
         result
     }
 
