@@ -6,6 +6,7 @@ use crate::config::{Options, Span};
 
 const EXAMPLES: &str = "\
 Examples:
+  belay                                    talk to a new pod in this folder
   belay run \"Make the tests pass\"          work here until it is done
   belay start night --max-cost 20          start a pod in the background
   belay send night \"Port the parser\"       give it work
@@ -18,13 +19,27 @@ Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a limit was reached,
 /// Runs long-lived coding agents, called pods, that always stop and lose nothing.
 #[derive(Parser)]
 #[command(name = "belay", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
+    /// Open the terminal UI on the last pod that worked in this folder, not on a new one
+    #[arg(long = "continue", short)]
+    pub continues: bool,
+    #[command(flatten)]
+    pub flags: Options,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Open the terminal UI on a pod, starting it if it is stopped
+    Attach {
+        name: String,
+        #[command(flatten)]
+        flags: Options,
+    },
+    /// Watch and steer all pods
+    Top,
     /// Work in the foreground until done. The answer goes to stdout, progress to stderr
     Run(Run),
     /// Start or reopen a pod in the background

@@ -7,7 +7,7 @@ use crate::config::Options;
 use crate::failure::{Failure, Result};
 use crate::home::Store;
 use crate::host::Claim;
-use crate::host::detached::{self, Order};
+use crate::host::detached::{self, Life, Order};
 
 /// A pod that stops as often as this, each time just as it is reached, is given up on.
 const TRIES: usize = 8;
@@ -15,8 +15,13 @@ const TRIES: usize = 8;
 impl Store {
     /// Connects to the pod, starting a detached host if none has it. It takes `flags` either way.
     pub async fn start(&self, name: &str, flags: &Options) -> Result<Client> {
+        self.start_for(name, flags, Life::UntilStopped).await
+    }
+
+    /// As [`start`](Self::start). `life` counts only if a host is started.
+    pub async fn start_for(&self, name: &str, flags: &Options, life: Life) -> Result<Client> {
         belay::check_name(name)?;
-        let order = Order { name: name.into(), flags: flags.clone() };
+        let order = Order { name: name.into(), flags: flags.clone(), life };
         for _ in 0..TRIES {
             let (client, has_flags) = match self.connect(name).await? {
                 Some(client) => (Some(client), false),

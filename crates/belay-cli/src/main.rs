@@ -10,6 +10,7 @@ mod host;
 mod link;
 mod output;
 mod signals;
+mod tui;
 
 use std::io::Write;
 

@@ -9,7 +9,7 @@ use belay::{Input, MAX_INPUT_BYTES};
 
 use crate::failure::{Failure, Result};
 
-fn read_capped(source: impl Read, what: &str) -> Result<Vec<u8>> {
+pub fn read_capped(source: impl Read, what: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = source.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes);
     match read.map_err(|error| Failure::usage(format!("{what}: {error}")))? {

@@ -14,26 +14,34 @@ mod trust;
 
 use belay::Method;
 
+pub use self::control::{fork, resume};
+pub use self::input::read_capped;
+pub use self::ls::Listed;
 use crate::args::{Args, Command};
 use crate::config::Options;
 use crate::failure::{Failure, Result};
 use crate::home::{Home, Store};
 use crate::host::{current_folder, detached};
 use crate::output::say;
+use crate::tui;
 
-pub async fn dispatch(Args { command }: Args) -> Result {
+pub async fn dispatch(Args { command, continues, flags }: Args) -> Result {
     let store = match command {
-        Command::Trust { revoke } => return trust::trust(&Home::find()?, !revoke),
-        Command::Memory => return memory(&Home::find()?),
-        Command::Demo => return demo::demo().await,
+        Some(Command::Memory) => return memory(&Home::find()?),
+        Some(Command::Trust { revoke }) => return trust::trust(&Home::find()?, !revoke),
+        Some(Command::Demo) => return demo::demo().await,
         _ => Home::find().and_then(Home::open),
     };
     let done = match command {
-        Command::Host => detached::serve(store.clone()).await,
-        command => with_store(&store.clone()?, command).await,
+        Some(Command::Host) => detached::serve(store.clone()).await,
+        Some(command) => with_store(&store.clone()?, command).await,
+        None => tui::open(&store.clone()?, continues, here(flags)?).await,
     };
     // A journal that is stuck, which has been reported, must not keep the process too.
-    let closing = async { store.ok()?.journal.close().await.into() };
+    let closing = async {
+        store.ok()?.journal.close().await;
+        Some(())
+    };
     let _: Result<Option<()>, _> = tokio::time::timeout(CLOSING, closing).await;
     done
 }
@@ -42,6 +50,8 @@ const CLOSING: std::time::Duration = std::time::Duration::from_secs(1);
 
 async fn with_store(store: &Store, command: Command) -> Result {
     match command {
+        Command::Attach { name, flags } => tui::attach(store, name, here(flags)?).await,
+        Command::Top => tui::top(store).await,
         Command::Run(run) => run::run(store, run).await,
         Command::Start { name, flags } => store.start(&name, &here(flags)?).await.map(drop),
         Command::Send(send) => control::send(store, send).await,

@@ -20,6 +20,15 @@ use crate::signals::Signals;
 pub struct Order {
     pub name: String,
     pub flags: Options,
+    pub life: Life,
+}
+
+/// How long a host stays.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub enum Life {
+    UntilStopped,
+    /// Until its pod has no work, client, job or child.
+    WhileNeeded,
 }
 
 /// Returns once the pod listens, and says whether that is in a new host, which took the flags.
@@ -58,7 +67,9 @@ pub async fn serve(store: Result<Store>) -> Result {
     Ok(pod.stopped().await?)
 }
 
-async fn open(store: Store, Order { name, flags }: Order) -> Result<Option<PodHandle>> {
+async fn open(store: Store, Order { name, flags, life }: Order) -> Result<Option<PodHandle>> {
     let Claim::Ours(dir) = store.claim(&name).await? else { return Ok(None) };
-    Ok(Some(Host::new(store).prepare_in(dir, &name, &flags).await?.spawn().await?))
+    let pod = Host::new(store).prepare_in(dir, &name, &flags).await?;
+    let pod = if life == Life::WhileNeeded { pod.exit_when_unattended() } else { pod };
+    Ok(Some(pod.spawn().await?))
 }

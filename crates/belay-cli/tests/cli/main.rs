@@ -10,3 +10,4 @@ mod run;
 #[cfg(target_os = "linux")]
 mod safety;
 mod support;
+mod tui;

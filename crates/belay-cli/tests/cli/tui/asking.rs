@@ -1,0 +1,66 @@
+//! Questions, in the UI and on the terminal of `belay run`.
+
+use serde_json::json;
+
+use super::*;
+
+fn told(rig: &Rig, request: usize) -> String {
+    rig.model.request(request).texts("tool").pop().unwrap()
+}
+
+#[test]
+fn a_question_shows_the_diff_or_the_command_and_rings() {
+    let edit = Reply::call("edit", json!({"path": "a", "old": "old", "new": "new"}));
+    let rig = Rig::new([edit, Reply::bash("touch b\ntouch c"), Reply::bash("touch d")]);
+    rig.write("a", "old\n");
+    let tty = open(&rig, &["--approve", "ask"]);
+    tty.press("go\r").sees("[y] Yes").sees("  - old\n  + new");
+    assert_eq!((tty.bells(), &*rig.read("a")), (1, "old\n"));
+    tty.press("y").sees("  touch b\n  touch c").sees("[y] Yes");
+    assert_eq!(rig.read("a"), "new\n");
+    tty.press("r").sees("Why not?").press("too risky\r");
+    assert_eq!(told(&rig, 2), "Denied by the user: too risky");
+    settles(tty.sees("  touch d").sees("[y] Yes").press("n"), "⊘ bash touch d · denied");
+    assert!(!rig.work.join("b").exists() && !rig.work.join("d").exists());
+}
+
+#[test]
+fn what_the_user_is_writing_answers_no_question() {
+    let write = |path| Reply::call("write", json!({"path": path, "content": "x"}));
+    let rig = Rig::new([write("a"), write("b")]);
+    let tty = open(&rig, &["--approve", "ask"]);
+    tty.press("go\rwe ").sees("A question waits").press("may").sees("› we may");
+    assert!(!rig.work.join("a").exists());
+    settles(tty.press("\t").sees("[a] Always").press("a"), "✓ write b");
+    tty.sees("› we may");
+}
+
+#[test]
+fn a_question_waits_for_a_late_terminal_and_leaves_when_another_answers() {
+    let rig = Rig::new([Reply::bash("touch a")]);
+    rig.ok(&["start", "p", "--approve", "ask"]);
+    rig.ok(&["send", "p", "go"]);
+    let asked = rig.spawn(&["log", "p", "--json", "--follow"]).until("approval");
+    let tty = open(&rig, &["attach", "p"]);
+    tty.sees("[y] Yes");
+    rig.ok(&["approve", "p", asked["id"].as_str().unwrap()]);
+    settles(&tty, "✓ bash touch a");
+    assert!(!tty.text().contains("[y]"));
+}
+
+#[test]
+fn belay_run_asks_on_its_terminal() {
+    let rig = Rig::new([Reply::bash("touch a"), Reply::bash("touch b"), Reply::bash("touch c")]);
+    let mut tty = Tty::start(rig.command(&["run", "--approve", "ask", "go"]), 120, 40);
+    // Typed ahead, the second line must not answer the second question.
+    for (number, answer) in [(1, "y\ry\r"), (2, "not that one\r"), (3, "\r")] {
+        tty.until("the question", |screen| screen.matches("reason to refuse:").count() == number);
+        tty.press(answer);
+    }
+    tty.exits(0).sees("done");
+    assert_eq!(["a", "b", "c"].map(|file| rig.work.join(file).exists()), [true, false, false]);
+    assert_eq!(
+        [told(&rig, 2), told(&rig, 3)],
+        ["Denied by the user: not that one", "Denied by the user."]
+    );
+}
