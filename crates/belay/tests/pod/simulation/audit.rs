@@ -14,7 +14,6 @@ pub async fn journals(disk: &Disk) -> BTreeMap<String, Vec<Event>> {
 
 pub async fn audit(disk: &Disk, witness: &Witness) {
     let pods = journals(disk).await;
-    // Shown only if the test fails, and only of a seed that is replayed.
     if std::env::var_os("BELAY_TRACE").is_some() {
         pods.values().flatten().for_each(|event| println!("{}", serde_json::json!(event)));
     }
