@@ -1,6 +1,7 @@
 //! What really happened, as seen from outside the pod. It outlives every host.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use belay::model::{Conversation, Message, Part};
@@ -91,6 +92,15 @@ impl Seen {
     pub fn require(&mut self, holds: bool, otherwise: impl FnOnce() -> String) {
         self.broken.extend((!holds).then(otherwise));
     }
+
+    fn hear(&mut self, input: &str) {
+        self.inputs.get_mut(input).unwrap().heard = true;
+    }
+
+    /// For a prompt that may leave history.
+    pub fn expect_new_prefix(&mut self) {
+        self.last_requests.clear();
+    }
 }
 
 impl Witness {
@@ -139,20 +149,11 @@ impl Witness {
     }
 }
 
-impl Seen {
-    fn hear(&mut self, input: &str) {
-        self.inputs.get_mut(input).unwrap().heard = true;
-    }
+/// The texts of inputs: a character each, which compaction cannot cut in two.
+const INPUTS: RangeInclusive<char> = '①'..='⒛';
 
-    /// For a prompt that leaves history.
-    pub fn expect_new_prefix(&mut self) {
-        self.last_requests.clear();
-    }
-}
-
-/// The text of an input. Texts sort as their numbers do.
 pub fn input_text(number: usize) -> String {
-    format!("#{number:03}")
+    INPUTS.clone().nth(number).unwrap().into()
 }
 
 fn inputs_in(message: &Message) -> impl Iterator<Item = &str> {
@@ -160,7 +161,7 @@ fn inputs_in(message: &Message) -> impl Iterator<Item = &str> {
         Message::User(parts) if let [Part::Text(text)] = &parts[..] => text,
         _ => "",
     };
-    text.match_indices('#').map(|(at, _)| &text[at..at + 4])
+    text.matches(|letter| INPUTS.contains(&letter))
 }
 
 impl Client {
