@@ -11,7 +11,8 @@ pub enum Claim {
     Free,
     /// Conflicts with a write of the same file.
     Read(PathBuf),
-    /// Conflicts with any other use of the same file, and with [`Claim::Any`].
+    /// Conflicts with any other use of the same file, or of what is in the folder, and with
+    /// [`Claim::Any`].
     Write(PathBuf),
     /// May look at any file, as a command or a search does. Conflicts with every write.
     Any,
@@ -22,7 +23,7 @@ impl Claim {
         match (self, other) {
             (Self::Write(_), Self::Any) | (Self::Any, Self::Write(_)) => true,
             (Self::Write(a), Self::Write(b) | Self::Read(b)) | (Self::Read(a), Self::Write(b)) => {
-                a == b
+                a.starts_with(b) || b.starts_with(a)
             }
             _ => false,
         }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use belay::model::ConfigError;
-use belay::{ErrorKind, Reason};
+use belay::{ErrorKind, Reason, Stall, Status};
 use serde::{Deserialize, Serialize};
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
@@ -52,6 +52,14 @@ impl Failure {
 
     pub fn cannot_use(path: &Path, error: io::Error) -> Self {
         Self::failed(format!("cannot use {}: {error}", path.display()))
+    }
+
+    /// A tree is not done while one of its pods is paused with work undone.
+    pub fn unless_children_are_done(status: &Status) -> Result {
+        let stalled = status.children.iter().find_map(|child| child.standing.stalled.as_ref());
+        stalled.map_or(Ok(()), |Stall { pod, reason, cause }| {
+            Self::unless_finished(pod, *reason, cause.as_deref())
+        })
     }
 
     /// What a turn of `pod` that ended for `reason` means for a command that waited for it.

@@ -37,6 +37,10 @@ impl Home {
         self.state.join("journal.db")
     }
 
+    pub fn worktrees(&self) -> PathBuf {
+        self.state.join("worktrees")
+    }
+
     pub fn runtime_dir(&self, pod: &str) -> PathBuf {
         self.state.join("pods").join(pod.replace('/', "+"))
     }

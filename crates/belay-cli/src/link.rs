@@ -25,6 +25,7 @@ impl Store {
         for _ in 0..TRIES {
             let (client, has_flags) = match self.connect(name).await? {
                 Some(client) => (Some(client), false),
+                None if belay::parent_of(name).is_some() => (self.open_child(name).await?, false),
                 None => {
                     let is_new = detached::start(&order).await?;
                     (self.connect(name).await?, is_new)
@@ -41,6 +42,15 @@ impl Store {
             }
         }
         Err(keeps_stopping(name))
+    }
+
+    /// A child lives in its root's process.
+    async fn open_child(&self, name: &str) -> Result<Option<Client>> {
+        self.pod(name).await?;
+        let (root, open) =
+            (name.split('/').next().unwrap_or(name), Method::Open { pod: name.into() });
+        Box::pin(self.put_to_work(root, &Options::default(), &open)).await?;
+        self.connect(name).await
     }
 
     /// Sends a method that needs the pod at work, starting it if it is stopped.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::Context;
@@ -13,7 +13,7 @@ use belay::{Builder, PodContext};
 use crate::rights::Rights;
 use crate::scope::{RightsOf, Scopes};
 use crate::shell::{Running, Shell, Writer};
-use crate::{files, policy, shell};
+use crate::{files, pods, policy, shell};
 
 /// The tools of a coding pod, and the policy that guards them. One can equip many pods.
 #[derive(Clone)]
@@ -22,16 +22,19 @@ pub struct Coding {
     keepers: Keepers,
     hidden_env: Vec<OsString>,
     running: Running,
+    worktrees: Option<PathBuf>,
 }
 
 impl Coding {
     /// `rights` is asked anew for each call, so that a pod's rights can change while it runs.
+    /// It is asked only about roots: a child has a part of its parent's rights.
     pub fn new(rights: impl Fn(&PodContext) -> Rights + Send + Sync + 'static) -> Self {
         Self {
             rights: Arc::new(rights),
             keepers: Keepers::default(),
             hidden_env: belay::model::KEY_VARIABLES.iter().map(Into::into).collect(),
             running: Running::default(),
+            worktrees: None,
         }
     }
 
@@ -48,7 +51,20 @@ impl Coding {
         self
     }
 
-    /// Registers the tools and their policy. Add hooks that edit calls before this, so that the
+    /// Lets children have git worktrees, which are made under `folder`.
+    #[must_use]
+    pub fn worktrees(self, folder: impl Into<PathBuf>) -> Self {
+        Self { worktrees: Some(folder.into()), ..self }
+    }
+
+    /// The rights that a pod has now: those of its place in its tree, less what others hold.
+    pub fn rights(&self) -> impl Fn(&PodContext) -> Rights + Send + Sync + use<> {
+        let (of_root, worktrees) = (self.rights.clone(), self.worktrees.clone());
+        move |pod| pods::in_tree(&of_root, worktrees.as_deref(), pod)
+    }
+
+    /// Registers the tools and their policy, and those for children if the pod can have any.
+    /// Add hooks that edit calls before this, so that the
     /// policy judges what will run.
     pub fn install(&self, builder: Builder) -> Builder {
         // Only the tools own the shell, so its keepers and temp folder go when the pod stops.
@@ -58,13 +74,20 @@ impl Coding {
             move || slot.get().and_then(Weak::upgrade).context("the pod has stopped")
         };
         let (for_request, for_call) = (shell.clone(), shell);
-        let Self { rights, keepers, hidden_env, running } = self.clone();
+        let Self { keepers, hidden_env, running, worktrees, .. } = self.clone();
+        let rights = Arc::new(self.rights());
         builder
             .tools(move |pod| {
                 let scopes = Arc::new(Scopes::new(pod.clone(), rights));
+                let pods = pods::Pods {
+                    scopes: scopes.clone(),
+                    running: running.clone(),
+                    keepers: keepers.clone(),
+                    worktrees,
+                };
                 let shell = Arc::new(Shell::new(scopes.clone(), keepers, hidden_env, running));
                 slot.get_or_init(|| Arc::downgrade(&shell));
-                [shell::tools(&shell), files::tools(&scopes)].concat()
+                [shell::tools(&shell), files::tools(&scopes), pods::tools(pods)].concat()
             })
             .before_request(move |_| {
                 let ready = for_request().map(|shell| {
@@ -76,7 +99,11 @@ impl Coding {
             })
             .before_call(move |call| {
                 let shell = for_call();
-                async move { policy::judge(&shell?.scopes, &call) }
+                async move {
+                    let shell = shell?;
+                    pods::reclaim(&shell.scopes, &call).await;
+                    policy::judge(&shell.scopes, &call)
+                }
             })
     }
 

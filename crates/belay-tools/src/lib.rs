@@ -20,6 +20,7 @@ mod files;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod memory;
+mod pods;
 mod policy;
 mod rights;
 mod rules;
@@ -32,6 +33,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use coding::Coding;
 pub use files::image_part;
 pub use memory::Memory;
+pub use pods::{Delegation, worktree};
 pub use rights::{Approve, Rights};
 pub use rules::check_rule;
 pub use sandbox::Support;

@@ -52,6 +52,9 @@ pub struct Rights {
     pub allow_net: bool,
     /// Whether it may only look. Its commands then stay in the sandbox in every mode.
     pub read_only: bool,
+    /// Whether `write` is a parent's loan: real paths, which file tools leave only if a user
+    /// allows it. One that has become a link counts for nothing.
+    pub delegated: bool,
     /// Commands that run without a question, by their first words, such as `cargo test`. To go
     /// beyond the sandbox, they still ask.
     pub allow: Vec<String>,
@@ -72,6 +75,7 @@ impl Rights {
             hidden: Vec::new(),
             allow_net: false,
             read_only: false,
+            delegated: false,
             allow: Vec::new(),
             deny: Vec::new(),
         }

@@ -69,6 +69,7 @@ fn judge(name: &str, busy: Option<Status>, now: Status) -> Result {
     if let Some(reason) = now.summary.paused_by {
         return Failure::unless_finished(name, reason, now.summary.waiting_on.as_deref());
     }
+    Failure::unless_children_are_done(&now)?;
     let Some(busy) = busy else { return Ok(()) };
     // It waited for something that should have started a turn, and none began.
     if busy.summary.status == State::Idle && busy.summary.turn == now.summary.turn {

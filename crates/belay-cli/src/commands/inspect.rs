@@ -15,7 +15,7 @@ pub async fn status(store: &Store, name: &str, json: bool) -> Result {
         return say(json_line(&status).trim_end());
     }
     let Status { summary, model, context_tokens, context_window, .. } = &status;
-    let (spend, mut rows) = (summary.spend, Vec::new());
+    let (spend, mut rows) = (summary.tree_spend, Vec::new());
     let mut row = |label: &str, text: String| rows.push([label.to_owned(), text]);
     let waiting = summary.waiting_on.as_ref().map(|on| format!(": {on}")).unwrap_or_default();
     row("status", format!("{}{waiting}", summary.status));
@@ -47,6 +47,9 @@ pub async fn status(store: &Store, name: &str, json: bool) -> Result {
             &format!("inbox {}", item.id),
             format!("{}{held}: {}", item.kind, first_line(&item.text, 80)),
         );
+    }
+    for child in &status.children {
+        row(&format!("pod {}", child.name), child.standing.status.to_string());
     }
     rows.extend(status.jobs.iter().filter(|job| job.ended.is_none()).map(job_row));
     say(table(&rows))

@@ -22,6 +22,8 @@ pub struct Listed {
     pub folder: Option<PathBuf>,
     pub model: Option<String>,
     pub spend: Spend,
+    /// With that of its descendants.
+    pub tree_spend: Spend,
     pub created_ms: u64,
     pub updated_ms: u64,
 }
@@ -59,6 +61,7 @@ impl Store {
                 paused_by: summary.paused_by,
                 waiting_on: summary.waiting_on,
                 spend: summary.spend,
+                tree_spend: summary.tree_spend,
                 created_ms: head.created_ms,
                 updated_ms: head.updated_ms,
             });
@@ -77,9 +80,9 @@ pub async fn ls(store: &Store, json: bool) -> Result {
         [
             "  ".repeat(pod.name.matches('/').count()) + &pod.name,
             pod.status.to_string(),
-            pod.spend.steps.to_string(),
-            tokens(pod.spend.input_tokens.saturating_add(pod.spend.output_tokens)),
-            cost(pod.spend.cost),
+            pod.tree_spend.steps.to_string(),
+            tokens(pod.tree_spend.input_tokens.saturating_add(pod.tree_spend.output_tokens)),
+            cost(pod.tree_spend.cost),
             age(pod.created_ms),
             first_line(pod.waiting_on.as_deref().or(reopens).unwrap_or_default(), 60),
         ]

@@ -10,6 +10,7 @@ mod progress;
 mod question;
 pub mod rm;
 mod run;
+mod tree_events;
 mod trust;
 
 use belay::Method;
@@ -71,9 +72,11 @@ async fn with_store(store: &Store, command: Command) -> Result {
         }
         Command::Set { name, flags } => store.configure(&name, &here(flags)?).await,
         Command::Approve { name, id, always } => {
-            store.tell(&name, Method::Approve { id, always }).await
+            store.tell(&asker(&name, &id), Method::Approve { id, always }).await
         }
-        Command::Deny { name, id, reason } => store.tell(&name, Method::Deny { id, reason }).await,
+        Command::Deny { name, id, reason } => {
+            store.tell(&asker(&name, &id), Method::Deny { id, reason }).await
+        }
         Command::Ls { json } => ls::ls(store, json).await,
         Command::Status { name, json } => inspect::status(store, &name, json).await,
         Command::Log { name, json, follow } => log::log(store, &name, json, follow).await,
@@ -95,6 +98,12 @@ async fn with_store(store: &Store, command: Command) -> Result {
 
 fn memory(home: &Home) -> Result {
     say(home.state_dir(home.memory_dir(&current_folder()?))?.to_string_lossy())
+}
+
+/// The pod that asked the question `id`: `pod`, or the descendant that the id names.
+fn asker(pod: &str, id: &str) -> String {
+    let named = id.split_once(':').map(|(asker, _)| asker);
+    named.filter(|asker| belay::is_within(asker, pod)).unwrap_or(pod).into()
 }
 
 /// Flags whose paths start at the current folder.

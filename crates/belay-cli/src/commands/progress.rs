@@ -4,12 +4,14 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io::IsTerminal;
+use std::sync::Arc;
 
-use belay::{Approval, Event, EventKind, Events, PodHandle, Reason};
+use belay::{Approval, Event, EventKind, PodHandle, Reason};
 use futures_util::FutureExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::question::{self, Terminal};
+use super::tree_events::TreeEvents;
 use crate::failure::Result;
 use crate::output::{describe, inert, json_line};
 
@@ -40,8 +42,9 @@ pub struct Progress {
     /// The latest reply, until it is known whether it is the last.
     reply: String,
     /// The first one has been put to the user.
-    questions: VecDeque<Approval>,
+    questions: VecDeque<(Arc<str>, Approval)>,
     waited_jobs: BTreeSet<u64>,
+    busy_children: BTreeSet<String>,
     /// Whether the latest turn ended with work that a later one was to hear of.
     expects_more: bool,
 }
@@ -58,12 +61,13 @@ impl Progress {
             reply: String::new(),
             questions: VecDeque::new(),
             waited_jobs: BTreeSet::new(),
+            busy_children: BTreeSet::new(),
             expects_more: false,
         }
     }
 
     /// Shows `events` to their end. Says whether the pod still waited for something then.
-    pub async fn show(mut self, mut events: Events) -> Result<bool> {
+    pub async fn show(mut self, mut events: TreeEvents) -> Result<bool> {
         loop {
             let event = match events.next().now_or_never() {
                 Some(event) => event,
@@ -77,9 +81,12 @@ impl Progress {
         Ok(self.expects_more)
     }
 
-    async fn wait(&mut self, events: &mut Events) -> Result<Option<Result<Event, belay::Error>>> {
+    async fn wait(
+        &mut self,
+        events: &mut TreeEvents,
+    ) -> Result<Option<Result<Event, belay::Error>>> {
         self.flush().await?;
-        if let (Some(terminal), Some(asked)) = (&mut self.terminal, self.questions.front()) {
+        if let (Some(terminal), Some((_, asked))) = (&mut self.terminal, self.questions.front()) {
             tokio::select! {
                 event = events.next() => return Ok(event),
                 // Another client may have been first.
@@ -93,35 +100,59 @@ impl Progress {
     async fn take(&mut self, event: Event) -> Result {
         if self.style == Style::Json {
             self.write(Stream::Out, &json_line(&event)).await?;
-        } else {
+        } else if *event.pod == *self.pod.name() {
             self.tell(&event.kind).await?;
+        } else if matches!(
+            event.kind,
+            EventKind::ToolCall { .. } | EventKind::Retry { .. } | EventKind::Alert { .. }
+        ) && let Some(line) = describe(&event.kind, 0)
+        {
+            self.line(&format!("[{}] {line}", event.pod)).await?;
         }
         let first = self.questions.front().cloned();
-        match event.kind {
-            EventKind::Approval(asked) => self.questions.push_back(asked),
-            EventKind::Answered { id, .. } => self.questions.retain(|asked| asked.id != id),
-            EventKind::ToolResult { id, .. } => self.questions.retain(|asked| asked.call != id),
-            EventKind::Job(job) if job.ended.is_some() => _ = self.waited_jobs.remove(&job.id),
-            EventKind::Job(job) => self.waited_jobs.extend(job.waited.then_some(job.id)),
-            EventKind::TurnEnd { .. } => {
-                self.questions.clear();
-                self.expects_more = !self.waited_jobs.is_empty();
+        let Event { kind, pod, .. } = event;
+        if *pod == *self.pod.name() {
+            self.note_awaited(&kind);
+        }
+        let questions = &mut self.questions;
+        match kind {
+            EventKind::Approval(asked) => questions.push_back((pod, asked)),
+            EventKind::Answered { id, .. } => questions.retain(|(_, asked)| asked.id != id),
+            EventKind::ToolResult { id, .. } => {
+                questions.retain(|(asker, asked)| (asker, &asked.call) != (&pod, &id));
             }
+            EventKind::TurnEnd { .. } => questions.retain(|(asker, _)| *asker != pod),
             _ => {}
         }
         match self.questions.front().cloned() {
-            Some(asked) if Some(&asked) != first.as_ref() => self.ask(&asked).await,
+            Some(next) if Some(&next) != first.as_ref() => self.ask(&next.0, &next.1).await,
             _ => Ok(()),
         }
     }
 
-    async fn ask(&mut self, asked: &Approval) -> Result {
+    fn note_awaited(&mut self, event: &EventKind) {
+        match event {
+            EventKind::Job(job) if job.ended.is_some() => _ = self.waited_jobs.remove(&job.id),
+            EventKind::Job(job) => self.waited_jobs.extend(job.waited.then_some(job.id)),
+            EventKind::Child(child) if child.standing.busy => {
+                self.busy_children.insert(child.name.clone());
+            }
+            EventKind::Child(child) => _ = self.busy_children.remove(&child.name),
+            EventKind::TurnEnd { .. } => {
+                self.expects_more = !self.waited_jobs.is_empty() || !self.busy_children.is_empty();
+            }
+            _ => {}
+        }
+    }
+
+    async fn ask(&mut self, asker: &str, asked: &Approval) -> Result {
         if !self.terminal.as_mut().is_some_and(Terminal::is_attended) {
             self.terminal = None;
             let _ = self.pod.request(question::unattended(asked)).await;
             return Ok(());
         }
-        self.line(&asked.question).await?;
+        let from = if asker == self.pod.name() { String::new() } else { format!("[{asker}] ") };
+        self.line(&(from + &asked.question)).await?;
         self.in_mid_line = true;
         self.write(Stream::Err, &inert(&question::prompt(asked))).await
     }

@@ -1,17 +1,15 @@
 //! `belay rm`.
 
+use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
-use belay::State;
+use belay::{State, is_within};
+use belay_tools::worktree;
 
 use crate::failure::{Failure, Result};
 use crate::home::Store;
 use crate::host::Claim;
-use crate::output::say;
-
-fn is_within(name: &str, root: &str) -> bool {
-    name.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
+use crate::output::{inert, say};
 
 pub async fn named(store: &Store, names: &[String], force: bool) -> Result {
     for name in names {
@@ -63,6 +61,16 @@ async fn remove_one(store: &Store, name: &str, force: bool) -> Result {
         Claim::Theirs(_) => return Err(is_up(name)),
     };
     store.journal.remove(name).await?;
+    let tree = worktree::path_of(&store.home.worktrees(), name);
+    if tree.is_dir() {
+        match worktree::remove(&tree) {
+            Ok(()) => drop(tree.parent().map(std::fs::remove_dir)),
+            Err(why) => {
+                let kept = format!("belay: kept the worktree {}: {why:#}", tree.display());
+                let _ = writeln!(std::io::stderr(), "{}", inert(&kept));
+            }
+        }
+    }
     std::fs::remove_dir_all(lock.path()).map_err(|error| Failure::cannot_use(lock.path(), error))
 }
 

@@ -6,6 +6,7 @@ use belay::{Input, Method, PodHandle, Reason, Status};
 use futures_util::FutureExt;
 
 use super::progress::Progress;
+use super::tree_events::TreeEvents;
 use super::{here, input};
 use crate::args::Run;
 use crate::failure::{Failure, Result};
@@ -23,11 +24,13 @@ pub async fn run(store: &Store, Run { prompt, pod, json, image, flags }: Run) ->
         None => store.new_name(&flags.folder.clone().map_or_else(current_folder, Ok)?).await?,
     };
     let mut signals = Signals::catch()?;
-    let host = Host::new(store.clone());
+    let (mut events, watcher) = TreeEvents::new();
+    let host = Host::new(store.clone()).watched_by(watcher);
     let builder = signals.unless_caught(host.prepare(&name, &flags)).await??;
     let pod = builder.expecting_input().spawn().await?;
 
-    let shown = Progress::new(pod.clone(), json).show(pod.events());
+    events.add(pod.name().into(), pod.events());
+    let shown = Progress::new(pod.clone(), json).show(events);
     let shown = tokio::spawn(shown).map(|joined| joined.map_err(Failure::failed)?).shared();
     let worked = tokio::select! {
         worked = signals.unless_caught(work(&pod, input)) => worked,
@@ -82,5 +85,10 @@ fn judge(status: &Status, expected_more: bool) -> Result {
     // The summary's cause is cut short.
     let whole = status.last_turn.as_ref().filter(|last| last.reason == reason);
     let cause = whole.and_then(|last| last.cause.as_deref()).or(cause);
-    Failure::unless_finished(&status.name, reason, cause)
+    let own = Failure::unless_finished(&status.name, reason, cause);
+    // A pod that waited for a paused child was not cancelled.
+    match status.summary.paused_by {
+        Some(_) => own,
+        None => Failure::unless_children_are_done(status).and(own),
+    }
 }

@@ -8,6 +8,8 @@ mod servers;
 
 use std::path::Path;
 
+use belay::Caps;
+
 pub use self::file::{ConfigFile, Text, read_text};
 pub use self::options::{Options, Patch, Span, value};
 pub use self::project::{Project, fingerprint};
@@ -82,6 +84,12 @@ fn widening(user: &Options, project: &Options) -> Vec<&'static str> {
         ("max-steps", looser(&user.max_steps, &project.max_steps)),
         ("max-tokens", looser(&user.max_tokens, &project.max_tokens)),
         ("max-cost", looser(&user.max_cost, &project.max_cost)),
+        ("max-depth", project.max_depth.is_some() && project.caps().depth > user.caps().depth),
+        (
+            "max-children",
+            project.max_children.is_some() && project.caps().children > user.caps().children,
+        ),
+        ("max-pods", project.max_pods.is_some() && project.caps().pods > user.caps().pods),
         ("deadline", looser(&user.deadline, &project.deadline)),
         ("grace", value(&project.grace).is_some_and(|grace| grace > user.grace_or_default())),
     ]
@@ -91,6 +99,15 @@ fn widening(user: &Options, project: &Options) -> Vec<&'static str> {
 }
 
 impl Options {
+    pub fn caps(&self) -> Caps {
+        let usual = Caps::default();
+        Caps {
+            depth: value(&self.max_depth).unwrap_or(usual.depth),
+            children: value(&self.max_children).unwrap_or(usual.children),
+            pods: value(&self.max_pods).unwrap_or(usual.pods),
+        }
+    }
+
     pub fn grace_or_default(&self) -> Span {
         value(&self.grace).unwrap_or(Span(belay::call::DEFAULT_GRACE))
     }

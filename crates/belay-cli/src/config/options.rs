@@ -55,6 +55,15 @@ pub struct Options {
     /// Interrupt all work this long from now, such as 90s or 8h
     #[arg(long, value_name = "DURATION")]
     pub deadline: Option<OrNone<Span>>,
+    /// How deep child pods may be nested; 0 for no children [default: 3]
+    #[arg(long, value_name = "N")]
+    pub max_depth: Option<OrNone<usize>>,
+    /// The most live children of one pod [default: 16]
+    #[arg(long, value_name = "N")]
+    pub max_children: Option<OrNone<usize>>,
+    /// The most live children in the whole tree [default: 64]
+    #[arg(long, value_name = "N")]
+    pub max_pods: Option<OrNone<usize>>,
     /// A file of MCP servers, as {"mcpServers": {...}}
     #[arg(long, value_name = "FILE")]
     pub mcp_config: Option<Vec<PathBuf>>,

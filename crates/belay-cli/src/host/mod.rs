@@ -4,6 +4,7 @@ pub mod detached;
 mod models;
 mod prompt;
 mod setup;
+mod tree;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use belay_tools::{Approve, Coding, Memory, Rights};
 use tokio::time::{Instant, sleep};
 
 pub use self::setup::{Purpose, Setup, current_folder};
+pub use self::tree::Watcher;
 use crate::config::{Options, Servers, options_of};
 use crate::failure::{Failure, Result};
 use crate::home::Store;
@@ -75,6 +77,7 @@ impl Store {
     /// Opens a stopped pod with no tools and no socket, to change its records. Hold its lock.
     pub async fn open_for_upkeep(&self, name: &str, flags: &Options) -> Result<PodHandle> {
         let remembered = self.remembered(name).await?.unwrap_or_default();
+        Setup::check_flags(name, &flags.patch())?;
         let setup = Setup::new(&self.home, &remembered, flags, Purpose::Upkeep)?;
         Ok(self.builder(name, &setup).expecting_input().spawn().await?)
     }
@@ -83,7 +86,7 @@ impl Store {
         Pod::builder(name, setup.model.clone())
             .journal(self.journal.clone())
             .settings(setup.settings.clone())
-            .on_configure(setup.configurer())
+            .on_configure(setup.configurer(name))
             .grace(setup.options.grace_or_default().0)
     }
 }
@@ -102,6 +105,7 @@ pub struct Host {
     pub store: Store,
     keepers: Keepers,
     loan: Loan,
+    watcher: Option<Watcher>,
     /// By folder, so that the pods of a project share one search index.
     memories: Arc<Mutex<HashMap<PathBuf, Memory>>>,
 }
@@ -109,11 +113,15 @@ pub struct Host {
 impl Host {
     pub fn new(store: Store) -> Self {
         let (keepers, loan, memories) = Default::default();
-        Self { store, keepers, loan, memories }
+        Self { store, keepers, loan, memories, watcher: None }
     }
 
     pub fn lending(self, loan: Loan) -> Self {
         Self { loan, ..self }
+    }
+
+    pub fn watched_by(self, watcher: Watcher) -> Self {
+        Self { watcher: Some(watcher), ..self }
     }
 
     /// Describes the pod `name`, new or reopened, unless another process hosts it.
@@ -135,8 +143,10 @@ impl Host {
     ) -> Result<Builder> {
         let remembered = self.store.remembered(name).await?;
         let is_new = remembered.is_none();
-        let described = if is_new && belay::parent_of(name).is_some() {
-            Err(Failure::usage(format!("`{name}`: only a pod's children have a `/` in their name")))
+        let described = if belay::parent_of(name).is_some() {
+            Err(Failure::usage(format!(
+                "`{name}`: only children have a `/` in their name, and `belay send` reaches those"
+            )))
         } else {
             Setup::new(&self.store.home, &remembered.unwrap_or_default(), flags, Purpose::Work)
                 .and_then(|setup| self.coding_pod(name, setup))
@@ -147,28 +157,36 @@ impl Host {
         Ok(described?.runtime_dir(dir))
     }
 
-    /// A pod with the system prompt and the tools for coding.
-    pub fn coding_pod(&self, name: &str, setup: Setup) -> Result<Builder> {
+    /// A pod with the system prompt and the tools for coding, and for having children.
+    pub fn coding_pod(&self, name: &str, mut setup: Setup) -> Result<Builder> {
+        let home = &self.store.home;
+        let mut fixed = Rights {
+            hidden: vec![home.config.clone(), home.state.clone()],
+            allow: setup.config.merged.allow.clone(),
+            deny: setup.config.merged.deny.clone(),
+            ..Rights::new(&setup.folder)
+        };
+        fixed.write.extend(self.loan.dirs.clone());
+        let coding = Coding::new(move |pod| rights(&fixed, pod)).keepers(self.keepers.clone());
+        let coding = coding.hide_env(SECRETS).worktrees(home.worktrees());
+        setup.servers.extend(self.loan.servers.clone());
+        let builder = self.equipped(name, setup.clone(), &coding, "")?;
+        Ok(self.with_children(builder, setup, coding))
+    }
+
+    /// `brief` ends its system prompt.
+    fn equipped(&self, name: &str, setup: Setup, coding: &Coding, brief: &str) -> Result<Builder> {
         let (home, mut warnings) = (&self.store.home, setup.config.warnings.clone());
         let root = &setup.config.project.root;
-        let system = prompt::system(&home.config, root, &setup.folder, &mut warnings)?;
+        let system = prompt::system(&home.config, root, &setup.folder, &mut warnings)? + brief;
         let builder = self.store.builder(name, &setup).system(system).tools(|pod| {
             warnings.into_iter().for_each(|warning| pod.alert(warning));
             Vec::new()
         });
-        let mut fixed = Rights {
-            hidden: vec![home.config.clone(), home.state.clone()],
-            allow: setup.config.merged.allow,
-            deny: setup.config.merged.deny,
-            ..Rights::new(&setup.folder)
-        };
-        fixed.write.extend(self.loan.dirs.clone());
-        let rights = move |pod: &PodContext| rights(&fixed, pod);
-        let coding = Coding::new(rights.clone()).keepers(self.keepers.clone()).hide_env(SECRETS);
-        let memory = self.memory(&setup.folder).rights(rights.clone());
-        let servers = setup.servers.into_iter().chain(self.loan.servers.clone()).collect();
-        let mcp = Mcp::new(servers, setup.folder).keepers(self.keepers.clone()).hide_env(SECRETS);
-        Ok(mcp.rights(rights).install(memory.install(coding.install(builder))))
+        let memory = self.memory(&setup.folder).rights(coding.rights());
+        let mcp = Mcp::new(setup.servers, setup.folder).keepers(self.keepers.clone());
+        let mcp = mcp.hide_env(SECRETS).rights(coding.rights());
+        Ok(mcp.install(memory.install(coding.install(builder))))
     }
 
     fn memory(&self, folder: &Path) -> Memory {

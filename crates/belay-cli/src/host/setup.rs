@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use belay::{Model, Settings};
+use belay_tools::Delegation;
 
 use super::models::Models;
 use crate::config::{self, Config, Layers, Options, Patch, Servers, options_of, servers_in};
@@ -10,7 +11,19 @@ use crate::failure::{Failure, Result};
 use crate::home::Home;
 
 /// Settings that a host reads only when it starts.
-const AT_START: [&str; 3] = ["folder", "mcp_config", "grace"];
+const AT_START: [&str; 6] =
+    ["folder", "mcp_config", "grace", "max_depth", "max_children", "max_pods"];
+/// Settings that a child does not have: it follows its parent in them.
+const OF_ROOT: [&str; 8] = [
+    "approve",
+    "add_dir",
+    "allow_net",
+    "read_only",
+    "mcp_config",
+    "max_depth",
+    "max_children",
+    "max_pods",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -19,6 +32,7 @@ pub enum Purpose {
     Upkeep,
 }
 
+#[derive(Clone)]
 pub struct Setup {
     pub folder: PathBuf,
     pub config: Config,
@@ -77,10 +91,53 @@ impl Setup {
         Ok(Self { folder, config, settings, options, model, servers, models })
     }
 
+    /// For a descendant of this pod. Its settings follow its parent's, unless it was given its own.
+    ///
+    /// It runs no MCP servers, since nothing would hold those to its scope.
+    pub fn for_child(
+        &self,
+        parent: &Settings,
+        remembered: Option<&Settings>,
+        asked: &Delegation,
+    ) -> Result<Self> {
+        let mut inherited = options_of(parent)?.patch();
+        inherited.retain(|key, _| !OF_ROOT.contains(&key.as_str()));
+        let mut flags = Options { folder: asked.worktree.clone(), ..Options::default() }.patch();
+        let model = asked.model.as_deref().filter(|_| remembered.is_none());
+        flags.extend(model.map(|model| ("model".into(), model.into())));
+        let layers = Layers { flags, environment: Patch::new(), config: inherited };
+        let settings = layers.settle(remembered.unwrap_or(&Settings::default()))?;
+        let options = options_of(&settings)?;
+        let (model, models) = (self.models.open(&options)?, self.models.clone());
+        let folder = options.folder.clone().unwrap_or_else(|| self.folder.clone());
+        let mut config = Config { warnings: Vec::new(), ..self.config.clone() };
+        if folder != self.folder {
+            let depth =
+                self.folder.strip_prefix(&config.project.root).map_or(0, |up| up.iter().count());
+            config.project.root = folder.ancestors().nth(depth).unwrap_or(&folder).into();
+        }
+        Ok(Self { folder, config, settings, options, model, servers: Servers::new(), models })
+    }
+
+    /// Refuses flags that the pod `name` cannot take.
+    pub fn check_flags(name: &str, flags: &Patch) -> Result {
+        let of_root = OF_ROOT.iter().find(|key| flags.contains_key(**key));
+        match of_root.filter(|_| belay::parent_of(name).is_some()) {
+            Some(key) => {
+                Err(Failure::usage(format!("a child has its root's `{}`", key.replace('_', "-"))))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Checks the settings that Configure asks for, and gives their model.
-    pub fn configurer(&self) -> impl Fn(&Settings) -> anyhow::Result<Model> + use<> {
+    pub fn configurer(&self, name: &str) -> impl Fn(&Settings) -> anyhow::Result<Model> + use<> {
         let (models, started) = (self.models.clone(), self.settings.host.clone());
+        let name = name.to_owned();
         move |settings| {
+            let mut changed = settings.host.clone();
+            changed.retain(|key, value| started.get(key) != Some(value));
+            Self::check_flags(&name, &changed)?;
             let options = options_of(settings)?;
             let changed = AT_START.iter().find(|&&key| settings.host.get(key) != started.get(key));
             if let Some(name) = changed.map(|key| key.replace('_', "-")) {

@@ -46,8 +46,9 @@ pub fn describe(event: &EventKind, max_lines: usize) -> Option<String> {
             format!("job {id} ({}) {}", first_line(label, 80), ended.as_deref().unwrap_or("began"))
         }
         EventKind::Compaction { .. } => "earlier history was summarised".into(),
-        EventKind::PodEvent { child, event: PodEvent::ScopeSubDelegated { to, .. } } => {
-            format!("{child} delegated part of its scope to {to}")
+        EventKind::PodEvent { child, event: PodEvent::ScopeSubDelegated { to, scope } } => {
+            let done = if scope.is_empty() { "given back" } else { "been given" };
+            format!("{to} has {done} a part of the scope of {child}")
         }
         EventKind::Alert { text } => format!("warning: {text}"),
         EventKind::TurnEnd { turn, reason, cause } if *reason != Reason::Finished => {

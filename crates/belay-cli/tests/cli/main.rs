@@ -10,4 +10,5 @@ mod run;
 #[cfg(target_os = "linux")]
 mod safety;
 mod support;
+mod trees;
 mod tui;

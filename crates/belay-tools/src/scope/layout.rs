@@ -50,8 +50,10 @@ impl Layout {
         let named = named.chain(std::env::home_dir()).chain([output.into()]);
         let traced = named.filter_map(|path| trace(&folder, &path).ok());
         let mut links: Links = traced.flat_map(|(_, links)| links).collect();
+        let mut write = real(&rights.write)?;
+        write.retain(|path| !rights.delegated || rights.write.contains(path));
         let rights = Rights {
-            write: real(&rights.write)?,
+            write,
             read: real(&rights.read)?,
             lent: real(&rights.lent)?,
             hidden: real(&rights.hidden)?,
@@ -130,6 +132,14 @@ impl Layout {
             }
             _ if writes && self.rights.lent.iter().any(|lent| real.starts_with(lent)) => {
                 Standing::Refused("is delegated to a child pod, and read-only until that stops")
+            }
+            // In this mode nobody would be asked.
+            _ if writes
+                && access != Access::Write
+                && self.rights.delegated
+                && self.rights.approve == Approve::All =>
+            {
+                Standing::Refused("is outside the scope that this pod was given")
             }
             Access::Hidden if self.rights.approve == Approve::All => Standing::Inside,
             Access::Hidden => Standing::Refused("is hidden from this pod"),

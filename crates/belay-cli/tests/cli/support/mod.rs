@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use self::model::{Mock, Reply};
+pub use self::model::{Mock, Reply, Request};
 pub use self::process::{Ran, Running, ended, is_alive};
 
 pub struct Rig {
