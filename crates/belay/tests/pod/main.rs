@@ -21,5 +21,6 @@ mod storage;
 mod streams;
 mod support;
 mod tools;
+mod trees;
 mod turn;
 mod wires;
