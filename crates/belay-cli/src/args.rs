@@ -16,6 +16,35 @@ Examples:
 Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a limit was reached,
 4 paused or cancelled by someone else, 128 + n after signal n.";
 
+const RUN_EXAMPLES: &str = "\
+Examples:
+  belay run \"Make the tests pass\"
+  belay run --pod parser \"Now the error messages\"   go on with an earlier pod
+  git diff | belay run --read-only -                a prompt from stdin
+  belay run --json --max-cost 2 --deadline 10m \"Mend the lint\"";
+
+const START_EXAMPLES: &str = "\
+Examples:
+  belay start night --max-cost 20 --deadline 8h
+  belay start docs -C site --model ollama/qwen3";
+
+const SEND_EXAMPLES: &str = "\
+Examples:
+  belay send night \"Port the parser\"               after its current turn
+  belay send night --steer \"Keep the old names\"    into its current turn
+  belay send night --wait \"What is left?\"          and print the answer";
+
+const NOTIFY_EXAMPLES: &str = "\
+Examples:
+  belay notify night \"CI failed on main\" --key build-41
+  tail -n 50 build.log | belay notify night -";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  source <(belay completions bash)    in ~/.bashrc
+  source <(belay completions zsh)     in ~/.zshrc, after compinit
+  belay completions fish | source     in ~/.config/fish/config.fish";
+
 /// Runs long-lived coding agents, called pods, that always stop and lose nothing.
 #[derive(Parser)]
 #[command(name = "belay", version, after_help = EXAMPLES, max_term_width = 100)]
@@ -41,16 +70,20 @@ pub enum Command {
     /// Watch and steer all pods
     Top,
     /// Work in the foreground until done. The answer goes to stdout, progress to stderr
+    #[command(after_help = RUN_EXAMPLES)]
     Run(Run),
     /// Start or reopen a pod in the background
+    #[command(after_help = START_EXAMPLES)]
     Start {
         name: String,
         #[command(flatten)]
         flags: Options,
     },
     /// Give a pod work, starting it if it is stopped
+    #[command(after_help = SEND_EXAMPLES)]
     Send(Send),
     /// Give a pod data to look at. It wakes an idle pod, and a stopped one keeps it
+    #[command(after_help = NOTIFY_EXAMPLES)]
     Notify {
         name: String,
         /// The data, or - for stdin
@@ -185,6 +218,9 @@ pub enum Command {
     },
     /// Print the folder of this project's notes, which are Markdown files that you may edit
     Memory,
+    /// Print a script that completes belay's commands and flags
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions { shell: clap_complete::Shell },
     /// Watch a pod pause, resume and cancel. Its model is scripted, so it needs no key
     Demo,
     /// Host a pod for `start`

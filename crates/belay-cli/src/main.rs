@@ -10,6 +10,7 @@ mod host;
 mod link;
 mod output;
 mod signals;
+mod telemetry;
 mod tui;
 
 use std::io::Write;
@@ -24,7 +25,7 @@ fn main() {
     // Pods wait on models and processes, so one thread serves many, with no hand-offs.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let ended = match &runtime {
-        Ok(runtime) => runtime.block_on(commands::dispatch(args)),
+        Ok(runtime) => runtime.block_on(telemetry::around(commands::dispatch(args))),
         Err(error) => Err(Failure::failed(format!("cannot start: {error}"))),
     };
     let Failure { status, message } = ended.err().unwrap_or(Failure::silent(0));

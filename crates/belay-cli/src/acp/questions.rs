@@ -30,16 +30,12 @@ impl Questions {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The id for a request about `asked`, unless one is open.
-    pub fn pose(&self, asked: &Approval) -> Option<Value> {
+    /// The id for a request about `asked`.
+    pub fn pose(&self, asked: &Approval) -> Value {
         static REQUESTS: AtomicU64 = AtomicU64::new(1);
-        let mut open = self.open();
-        if open.iter().any(|(_, id)| *id == asked.id) {
-            return None;
-        }
         let request = Value::from(REQUESTS.fetch_add(1, Ordering::Relaxed));
-        open.push((request.clone(), asked.id.clone()));
-        Some(request)
+        self.open().push((request.clone(), asked.id.clone()));
+        request
     }
 
     /// The id of the request about this question, if one was open.

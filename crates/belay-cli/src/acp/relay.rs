@@ -65,8 +65,8 @@ pub struct Relay {
     cards: Cards,
     output_due: Option<Instant>,
     questions: Questions,
-    /// The questions that were put, and the card that each is on.
-    asked: Vec<(Approval, String)>,
+    /// The questions that were put, and whose end has not been relayed.
+    asked: Vec<Approval>,
     /// The last turn whose end was relayed.
     ended: u64,
     /// Whether the reply in flight has shown any text.
@@ -156,7 +156,7 @@ impl Relay {
         for alert in alerts {
             self.relay(alert, Seen::NoPrompts).await;
         }
-        self.withdraw(|_| true).await;
+        self.settle(|_| true, None).await;
         self.ask_what_is_open().await;
         true
     }
@@ -172,7 +172,7 @@ impl Relay {
         self.editor.respond(id, reason.map(acp::PromptResponse::new)).await;
     }
 
-    async fn relay(&mut self, Event { kind, pod, seq, .. }: Event, seen: Seen) {
+    async fn relay(&mut self, Event { kind, seq, .. }: Event, seen: Seen) {
         let is_live = seen != Seen::Nothing;
         let aside = |title, text| {
             Update::ToolCall(cards::aside(format!("entry-{}", seq.unwrap_or(0)), title, text))
@@ -204,12 +204,14 @@ impl Relay {
                 self.output_due.get_or_insert_with(|| Instant::now() + OUTPUT_PERIOD);
             }
             EventKind::ToolResult { id, outcome, output } => {
-                self.withdraw(|(_, card)| *card == id).await;
+                self.settle(|asked| card_of(asked) == id, None).await;
                 let ended = self.cards.end(&id, outcome, &output);
                 self.change(ended).await;
             }
-            EventKind::Approval(asked) if is_live => self.ask(&pod, asked).await,
-            EventKind::Answered { id, allowed } => self.answered(&id, allowed).await,
+            EventKind::Approval(asked) if is_live => self.ask(asked).await,
+            EventKind::Answered { id, allowed } => {
+                self.settle(|asked| asked.id == id, Some(allowed)).await
+            }
             EventKind::Usage { .. } => {
                 self.in_mid_reply = false;
                 if is_live {
@@ -231,8 +233,7 @@ impl Relay {
             }
             EventKind::TurnEnd { turn, reason, ref cause } => {
                 (self.ended, self.in_mid_reply) = (turn, false);
-                let own = |(asked, card): &(Approval, String)| asked.call == *card;
-                self.withdraw(|asked| reason != Reason::Finished || own(asked)).await;
+                self.settle(|asked| asker(asked).is_none(), None).await;
                 self.change(self.cards.mark_all(Status::Pending)).await;
                 let is_news = match reason {
                     Reason::Error => seen == Seen::NoPrompts,
@@ -251,7 +252,7 @@ impl Relay {
     async fn report_status(&mut self) {
         let status = self.pod.status();
         if let Some(size) = status.context_window {
-            let cost = status.summary.spend.cost.map(|dollars| acp::Cost::new(dollars, "USD"));
+            let cost = status.summary.tree_spend.cost.map(|dollars| acp::Cost::new(dollars, "USD"));
             self.update(Update::UsageUpdate(
                 acp::UsageUpdate::new(status.context_tokens, size).cost(cost),
             ))
@@ -266,51 +267,42 @@ impl Relay {
     /// A question from before a pause or a load has no event of its own.
     async fn ask_what_is_open(&mut self) {
         let status = self.pod.status();
-        for asked in
-            status.approvals.into_iter().filter(|_| status.summary.status == State::Running)
-        {
-            self.ask(&status.name, asked).await;
+        if status.summary.status != State::Paused {
+            for asked in status.approvals {
+                self.ask(asked).await;
+            }
         }
     }
 
-    async fn ask(&mut self, pod: &str, asked: Approval) {
-        let Some(request) = self.questions.pose(&asked) else { return };
-        let card =
-            if pod == self.pod.name() { asked.call.clone() } else { format!("{pod}:{}", asked.id) };
+    /// The editor has no card for a descendant's call, so such a question gets one of its own.
+    async fn ask(&mut self, asked: Approval) {
+        if self.asked.iter().any(|open| open.id == asked.id) {
+            return;
+        }
+        let card = card_of(&asked).to_owned();
         if !self.cards.is_open(&card) {
-            self.update(Update::ToolCall(acp::ToolCall::new(card.clone(), format!("{pod} asks"))))
-                .await;
+            let title = format!("{} asks", asker(&asked).unwrap_or(self.pod.name()));
+            self.update(Update::ToolCall(acp::ToolCall::new(card.clone(), title))).await;
         }
         let (shown, options) = (self.cards.question(&card, &asked), questions::options(&asked));
-        self.asked.push((asked, card));
         let params = acp::RequestPermissionRequest::new(self.id.clone(), shown, options);
+        let request = self.questions.pose(&asked);
+        self.asked.push(asked);
         self.editor.send(Some(&request), "session/request_permission", params).await;
     }
 
-    async fn answered(&mut self, id: &str, allowed: bool) {
-        let Some(at) = self.asked.iter().position(|(asked, _)| asked.id == id) else { return };
-        let (_, card) = self.asked.remove(at);
-        self.take_back(id).await;
-        let status = match (allowed, self.cards.is_open(&card)) {
-            (true, true) => Status::InProgress,
-            (true, false) => Status::Completed,
-            (false, _) => Status::Failed,
-        };
-        self.change([cards::mark(&card, status)]).await;
-    }
-
-    /// Takes back the questions that no answer would serve any more.
-    async fn withdraw(&mut self, is_moot: impl Fn(&(Approval, String)) -> bool) {
-        for (asked, card) in Vec::from_iter(self.asked.extract_if(.., |asked| is_moot(asked))) {
-            self.take_back(&asked.id).await;
-            self.change((!self.cards.is_open(&card)).then(|| cards::mark(&card, Status::Failed)))
-                .await;
-        }
-    }
-
-    async fn take_back(&mut self, question: &str) {
-        if let Some(request) = self.questions.withdraw(question) {
-            self.editor.send(None, "$/cancel_request", json!({ "requestId": request })).await;
+    /// Takes back the questions that need no answer any more, and shows what became of them.
+    async fn settle(&mut self, is_settled: impl Fn(&Approval) -> bool, allowed: Option<bool>) {
+        for asked in Vec::from_iter(self.asked.extract_if(.., |asked| is_settled(asked))) {
+            if let Some(request) = self.questions.withdraw(&asked.id) {
+                self.editor.send(None, "$/cancel_request", json!({ "requestId": request })).await;
+            }
+            let status = allowed.map(|allowed| match self.cards.is_open(card_of(&asked)) {
+                _ if !allowed => Status::Failed,
+                true => Status::InProgress,
+                false => Status::Completed,
+            });
+            self.change(status.map(|status| cards::mark(card_of(&asked), status))).await;
         }
     }
 
@@ -338,4 +330,13 @@ impl Relay {
 
 fn chunk(text: impl Into<String>) -> ContentChunk {
     ContentChunk::new(text.into().into())
+}
+
+/// The descendant that asks, unless the pod itself does.
+fn asker(asked: &Approval) -> Option<&str> {
+    asked.id.rsplit_once(':').map(|(pod, _)| pod)
+}
+
+fn card_of(asked: &Approval) -> &str {
+    if asker(asked).is_some() { &asked.id } else { &asked.call }
 }

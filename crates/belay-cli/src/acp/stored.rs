@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use agent_client_protocol_schema::v1::{
-    Error, ListSessionsRequest, ListSessionsResponse, McpServer, SessionId, SessionInfo,
+    Error, ListSessionsRequest, ListSessionsResponse, McpServer, McpServerHttp, McpServerStdio,
+    SessionId, SessionInfo,
 };
 use belay::journal::Journal;
 use belay::{Builder, EventKind};
+use belay_tools::mcp::Server;
 
 use super::editor::{Answer, refusal};
 use super::session::Session;
@@ -27,7 +29,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn new(cwd: PathBuf, dirs: Vec<PathBuf>, _servers: Vec<McpServer>) -> Answer<Self> {
+    pub fn new(cwd: PathBuf, dirs: Vec<PathBuf>, servers: Vec<McpServer>) -> Answer<Self> {
         if let Some(path) = dirs.iter().chain([&cwd]).find(|path| path.is_relative()) {
             return Err(refusal(Failure::usage(format!(
                 "{} is not an absolute path",
@@ -36,10 +38,24 @@ impl Place {
         }
         let place = Options { folder: Some(cwd), add_dir: Some(dirs), ..Options::default() };
         let Options { folder, add_dir, .. } = place.anchored("".as_ref()).map_err(refusal)?;
-        Ok(Self {
-            folder: folder.unwrap_or_default(),
-            loan: Loan { dirs: add_dir.unwrap_or_default(), ..Loan::default() },
-        })
+        let servers = servers.into_iter().map(server).collect::<Answer<_>>()?;
+        let loan = Loan { dirs: add_dir.unwrap_or_default(), servers };
+        Ok(Self { folder: folder.unwrap_or_default(), loan })
+    }
+}
+
+fn server(given: McpServer) -> Answer<(String, Server)> {
+    match given {
+        McpServer::Stdio(McpServerStdio { name, command, args, env, .. }) => {
+            let env = env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+            let command = Some(command.display().to_string());
+            Ok((name, Server { command, args, env, ..Server::default() }))
+        }
+        McpServer::Http(McpServerHttp { name, url, headers, .. }) => {
+            let headers = headers.into_iter().map(|header| (header.name, header.value)).collect();
+            Ok((name, Server { url: Some(url), headers, ..Server::default() }))
+        }
+        _ => Err(refusal(Failure::usage("an MCP server must use stdio or streamable HTTP"))),
     }
 }
 

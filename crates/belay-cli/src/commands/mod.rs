@@ -31,6 +31,7 @@ pub async fn dispatch(Args { command, continues, flags }: Args) -> Result {
         Some(Command::Memory) => return memory(&Home::find()?),
         Some(Command::Trust { revoke }) => return trust::trust(&Home::find()?, !revoke),
         Some(Command::Demo) => return demo::demo().await,
+        Some(Command::Completions { shell }) => return completions(shell),
         _ => Home::find().and_then(Home::open),
     };
     let done = match command {
@@ -92,7 +93,11 @@ async fn with_store(store: &Store, command: Command) -> Result {
         Command::Rm { older_than: Some(age), .. } => rm::older_than(store, age.0).await,
         Command::Rm { names, force, .. } => rm::named(store, &names, force).await,
         Command::Acp { flags } => crate::acp::serve(store, here(flags)?).await,
-        Command::Trust { .. } | Command::Memory | Command::Demo | Command::Host => Ok(()),
+        Command::Trust { .. }
+        | Command::Completions { .. }
+        | Command::Memory
+        | Command::Demo
+        | Command::Host => Ok(()),
     }
 }
 
@@ -104,6 +109,18 @@ fn memory(home: &Home) -> Result {
 fn asker(pod: &str, id: &str) -> String {
     let named = id.split_once(':').map(|(asker, _)| asker);
     named.filter(|asker| belay::is_within(asker, pod)).unwrap_or(pod).into()
+}
+
+fn completions(shell: clap_complete::Shell) -> Result {
+    // Straight to stdout, it would panic at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut <Args as clap::CommandFactory>::command(),
+        "belay",
+        &mut script,
+    );
+    say(String::from_utf8_lossy(&script))
 }
 
 /// Flags whose paths start at the current folder.

@@ -9,6 +9,7 @@ use belay::model::Facts;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::hooks::Hook;
 use super::options::{Options, Patch};
 use super::servers::Servers;
 use crate::failure::{Failure, Result};
@@ -16,7 +17,7 @@ use crate::failure::{Failure, Result};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The keys that are no flags.
-const TABLES: [&str; 4] = ["allow", "deny", "mcp-servers", "models"];
+const TABLES: [&str; 5] = ["allow", "deny", "hooks", "mcp-servers", "models"];
 
 pub struct Text {
     /// With no byte order mark, and with `\n` at the end of lines.
@@ -70,6 +71,7 @@ pub struct ConfigFile {
     /// What is known of models, by `PROVIDER/MODEL`.
     pub models: BTreeMap<String, Facts>,
     pub servers: Servers,
+    pub hooks: Vec<Hook>,
 }
 
 impl ConfigFile {
@@ -101,6 +103,13 @@ impl ConfigFile {
         for (name, server) in &servers {
             server.check().map_err(|why| Failure::usage(format!("`mcp-servers.{name}`: {why}")))?;
         }
+        if keys.get("hooks").is_some_and(|hooks| !hooks.is_array()) {
+            return Err(Failure::usage("`hooks` is a list: begin each with [[hooks]]"));
+        }
+        let hooks: Vec<Hook> = take(&mut keys, "hooks")?;
+        for (at, hook) in hooks.iter().enumerate() {
+            hook.check().map_err(|why| Failure::usage(format!("`hooks.[{at}]`: {why}")))?;
+        }
         let listed = |(key, value): (String, Value)| match (key.as_str(), value) {
             ("add-dir" | "mcp-config", one @ Value::String(_)) => (key, vec![one].into()),
             (_, value) => (key, value),
@@ -112,6 +121,7 @@ impl ConfigFile {
             deny,
             models,
             servers,
+            hooks,
         })
     }
 }

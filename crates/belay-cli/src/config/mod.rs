@@ -1,6 +1,7 @@
 //! What the user and the project ask for: flags, environment and config files.
 
 mod file;
+mod hooks;
 mod options;
 mod project;
 mod remembered;
@@ -11,6 +12,7 @@ use std::path::Path;
 use belay::Caps;
 
 pub use self::file::{ConfigFile, Text, read_text};
+pub use self::hooks::{Hook, Moment};
 pub use self::options::{Options, Patch, Span, value};
 pub use self::project::{Project, fingerprint};
 pub use self::remembered::{Layers, options_of};
@@ -41,6 +43,7 @@ impl Config {
         let guarded: Vec<_> = self.project.needs_trust().keys().cloned().collect();
         if !guarded.is_empty() && !self.project.is_trusted(home) {
             (project.options.base_url, project.models, project.servers) = Default::default();
+            project.hooks.clear();
             let (root, guarded) = (self.project.root.display(), guarded.join(", "));
             self.warnings.push(format!("{root}: {guarded} will count only after `belay trust`"));
         }
@@ -57,6 +60,7 @@ impl Config {
         merged.extend(settings);
         user.options = Options::read(merged)?;
         user.deny.extend(project.deny);
+        user.hooks.extend(project.hooks);
         user.servers.extend(project.servers);
         for (model, facts) in project.models {
             let known = user.models.entry(model).or_default();

@@ -58,7 +58,7 @@ impl Project {
 
     /// What it asks for that counts only if it is trusted.
     pub fn needs_trust(&self) -> Patch {
-        let ConfigFile { options, models, servers, .. } = &self.config;
+        let ConfigFile { options, models, servers, hooks, .. } = &self.config;
         let mut asked = options.patch();
         asked.retain(|key, _| key == "base_url");
         if !models.is_empty() {
@@ -67,6 +67,9 @@ impl Project {
         }
         if !servers.is_empty() {
             asked.insert("mcp_servers".into(), serde_json::to_value(servers).unwrap_or_default());
+        }
+        if !hooks.is_empty() {
+            asked.insert("hooks".into(), serde_json::to_value(hooks).unwrap_or_default());
         }
         asked.into_iter().map(|(key, value)| (key.replace('_', "-"), value)).collect()
     }

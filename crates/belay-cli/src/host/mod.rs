@@ -1,9 +1,11 @@
 //! Hosts coding pods in this process.
 
 pub mod detached;
+mod hooks;
 mod models;
 mod prompt;
 mod setup;
+mod skills;
 mod tree;
 
 use std::collections::HashMap;
@@ -18,6 +20,7 @@ use belay_tools::mcp::Mcp;
 use belay_tools::{Approve, Coding, Memory, Rights};
 use tokio::time::{Instant, sleep};
 
+use self::hooks::Launcher;
 pub use self::setup::{Purpose, Setup, current_folder};
 pub use self::tree::Watcher;
 use crate::config::{Options, Servers, options_of};
@@ -27,8 +30,9 @@ use crate::home::Store;
 /// How long a host that holds a pod's lock may take to listen, or to finish stopping.
 const HANDOVER: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
-/// Kept from commands and servers, as the vendors' keys are.
-const SECRETS: [&str; 1] = ["BELAY_BASE_URL"];
+/// Kept from commands, hooks and servers, as the vendors' keys are.
+const SECRETS: [&str; 3] =
+    ["BELAY_BASE_URL", "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
 
 /// Who has a pod.
 pub enum Claim {
@@ -161,6 +165,7 @@ impl Host {
     pub fn coding_pod(&self, name: &str, mut setup: Setup) -> Result<Builder> {
         let home = &self.store.home;
         let mut fixed = Rights {
+            read: setup.skills.readable().collect(),
             hidden: vec![home.config.clone(), home.state.clone()],
             allow: setup.config.merged.allow.clone(),
             deny: setup.config.merged.deny.clone(),
@@ -178,11 +183,19 @@ impl Host {
     fn equipped(&self, name: &str, setup: Setup, coding: &Coding, brief: &str) -> Result<Builder> {
         let (home, mut warnings) = (&self.store.home, setup.config.warnings.clone());
         let root = &setup.config.project.root;
-        let system = prompt::system(&home.config, root, &setup.folder, &mut warnings)? + brief;
+        let system = prompt::system(&home.config, root, &setup.folder, &mut warnings)?
+            + &setup.skills.listing()
+            + brief;
         let builder = self.store.builder(name, &setup).system(system).tools(|pod| {
             warnings.into_iter().for_each(|warning| pod.alert(warning));
             Vec::new()
         });
+        let launcher = Launcher {
+            keepers: self.keepers.clone(),
+            folder: setup.folder.clone(),
+            root: root.clone(),
+        };
+        let builder = hooks::install(builder, setup.config.merged.hooks, launcher);
         let memory = self.memory(&setup.folder).rights(coding.rights());
         let mcp = Mcp::new(setup.servers, setup.folder).keepers(self.keepers.clone());
         let mcp = mcp.hide_env(SECRETS).rights(coding.rights());

@@ -6,6 +6,7 @@ use belay::{Model, Settings};
 use belay_tools::Delegation;
 
 use super::models::Models;
+use super::skills::Skills;
 use crate::config::{self, Config, Layers, Options, Patch, Servers, options_of, servers_in};
 use crate::failure::{Failure, Result};
 use crate::home::Home;
@@ -41,6 +42,7 @@ pub struct Setup {
     pub model: Model,
     /// The MCP servers that it runs.
     pub servers: Servers,
+    pub skills: Skills,
     models: Models,
 }
 
@@ -58,7 +60,7 @@ impl Setup {
             let gone = folder.display();
             return Err(Failure::usage(format!("the pod's folder {gone} is gone: give --folder")));
         }
-        let config = Config::load(home, &folder)?;
+        let mut config = Config::load(home, &folder)?;
         let mut layers = Layers {
             flags: Options { folder: Some(folder.clone()), ..flags.clone() }.patch(),
             environment: if purpose == Purpose::Work {
@@ -83,12 +85,14 @@ impl Setup {
             models.keep_secrets(&mut layers.config);
             settings = layers.settle(&settings)?;
         }
-        let mut servers = Servers::new();
+        let (mut servers, mut skills) = (Servers::new(), Skills::default());
         if purpose == Purpose::Work {
             servers.extend(config.merged.servers.clone());
             servers.extend(servers_in(&options.mcp_config)?);
+            skills =
+                Skills::find(&home.config, &config.project.root, &folder, &mut config.warnings);
         }
-        Ok(Self { folder, config, settings, options, model, servers, models })
+        Ok(Self { folder, config, settings, options, model, servers, skills, models })
     }
 
     /// For a descendant of this pod. Its settings follow its parent's, unless it was given its own.
@@ -116,7 +120,8 @@ impl Setup {
                 self.folder.strip_prefix(&config.project.root).map_or(0, |up| up.iter().count());
             config.project.root = folder.ancestors().nth(depth).unwrap_or(&folder).into();
         }
-        Ok(Self { folder, config, settings, options, model, servers: Servers::new(), models })
+        let (servers, skills) = (Servers::new(), self.skills.clone());
+        Ok(Self { folder, config, settings, options, model, servers, skills, models })
     }
 
     /// Refuses flags that the pod `name` cannot take.

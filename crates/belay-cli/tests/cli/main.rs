@@ -1,7 +1,10 @@
 //! Drives the real binary against a model server on loopback.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
 
+mod acp;
 mod config;
+mod help;
+mod hooks;
 mod live;
 mod mcp;
 mod memory;
@@ -9,6 +12,8 @@ mod pods;
 mod run;
 #[cfg(target_os = "linux")]
 mod safety;
+mod skills;
 mod support;
+mod telemetry;
 mod trees;
 mod tui;

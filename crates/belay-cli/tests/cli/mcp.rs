@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Mock, Reply, Rig, Running, ended};
+use crate::support::{Editor, Mock, Reply, Rig, Running, ended};
 
 /// Its one tool, `who`, gives its first argument and the secrets that it sees.
 const SERVER: &str = r#"
@@ -109,4 +109,18 @@ fn no_server_outlives_a_killed_host() {
     run.until("text");
     run.signal(Signal::KILL);
     assert!(ended(rig.read("pid").trim().parse().unwrap()));
+}
+
+#[test]
+fn an_editors_server_is_used_and_not_stored() {
+    let rig = rig();
+    let mut editor = Editor::new(&rig);
+    let env = json!([{"name": "OPENAI_API_KEY", "value": "-given"}]);
+    editor.place["mcpServers"] =
+        json!([{"name": "s", "command": "sh", "args": ["server.sh", "editor"], "env": env}]);
+    let session = editor.session();
+    editor.turn(&session, "go");
+    editor.quit();
+    assert_eq!(rig.model.request(1).texts("tool"), ["editor-given"]);
+    assert!(who(&rig, &["--pod", &session]).contains("no tool named"));
 }

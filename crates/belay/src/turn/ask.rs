@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use belay_model::{Arguments, Block, Conversation, Draft, ErrorKind, Model, Stop, Usage};
 use tracing::Instrument;
-use tracing::field::Empty;
+use tracing::field::{Empty, debug};
 
 use super::relay::{Relay, record_failed_attempt};
 use super::{Exit, Flow, Halt, Turn};
@@ -92,7 +92,11 @@ impl Turn {
             "request",
             model = model.id(),
             input_tokens = Empty,
+            cached_tokens = Empty,
             output_tokens = Empty,
+            cost = Empty,
+            stop = Empty,
+            error = Empty,
             interrupted = Empty,
         );
         let relay = Relay::new(self.ledger(), model, shows_text);
@@ -107,7 +111,14 @@ impl Turn {
         let ended = self.brake.unless_stopped(request).instrument(span.clone()).await;
         let usage = draft.usage();
         span.record("input_tokens", usage.input_tokens);
+        span.record("cached_tokens", usage.cached_tokens);
         span.record("output_tokens", usage.output_tokens);
+        span.record("cost", model.cost(&usage));
+        match &ended {
+            Ok(Ok(stop)) => _ = span.record("stop", debug(stop)),
+            Ok(Err(error)) => _ = span.record("error", debug(error.kind())),
+            Err(_) => {}
+        }
         span.record("interrupted", ended.is_err());
         match ended {
             Ok(Ok(stop)) => Ok(Streamed { blocks: draft.finish(), usage, stop: Some(stop) }),

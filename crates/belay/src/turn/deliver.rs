@@ -59,6 +59,7 @@ impl Turn {
             }
         }
         extras.extend(format.as_ref().map(|format| format.instruction.clone()));
+        tracing::trace!(target: "belay::content", prompt = text);
         let content = [Part::Text(text)].into_iter().chain(images.into_iter().map(Part::Image));
         let message = Entry::User { input, content: content.collect() };
         let extras = extras.into_iter().map(|text| Entry::Note { text });

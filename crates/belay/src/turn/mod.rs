@@ -14,6 +14,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use tracing::Instrument;
+use tracing::field::{Empty, display};
 
 pub(crate) use self::brake::Brake;
 use self::brake::Stopped;
@@ -80,10 +81,18 @@ struct Turn {
 
 /// Runs a turn. `None` if it ended because `brake` asked it to.
 pub(crate) async fn run(shared: Arc<Shared>, brake: Arc<Brake>, number: u64) -> Option<Halt> {
-    let span = tracing::info_span!("turn", pod = shared.context.name(), turn = number);
+    let span = tracing::info_span!(
+        "turn",
+        pod = shared.context.name(),
+        turn = number,
+        model = shared.model().id(),
+        outcome = Empty,
+        interrupted = Empty,
+    );
     let (loop_guard, end) = (LoopGuard::default(), Halt::FINISHED);
     let mut turn = Turn { shared, brake, loop_guard, format: None, wrong_answers: 0, end };
-    match belay_call::catch_async(async { Ok(turn.run().await) }).instrument(span).await {
+    let ran = belay_call::catch_async(async { Ok(turn.run().await) }).instrument(span.clone());
+    let halt = match ran.await {
         Ok(Ok(())) => Some(turn.end),
         Ok(Err(Exit::Stopped)) => None,
         Ok(Err(Exit::Halted(halt))) => Some(halt),
@@ -91,7 +100,10 @@ pub(crate) async fn run(shared: Arc<Shared>, brake: Arc<Brake>, number: u64) -> 
             turn.ledger().write(Pen::lose_calls);
             Some(Halt::error(panic))
         }
-    }
+    };
+    span.record("outcome", halt.as_ref().map(|halt| display(halt.reason)));
+    span.record("interrupted", halt.is_none());
+    halt
 }
 
 impl Turn {
@@ -115,6 +127,7 @@ impl Turn {
     /// Gives the model more to do after a final reply, if its format or a hook calls for that.
     async fn go_on(&mut self) -> Flow<bool> {
         let answer = self.read(|fold| fold.history.answer.clone());
+        tracing::trace!(target: "belay::content", answer);
         if let Some(fault) = self.format.as_ref().and_then(|format| (format.fault)(&answer))
             && self.wrong_answers < ANSWER_RETRIES
         {

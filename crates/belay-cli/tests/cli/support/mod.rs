@@ -1,5 +1,6 @@
 //! A scratch home and folder, and the binary run in them.
 
+mod editor;
 mod model;
 mod process;
 
@@ -9,6 +10,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use self::editor::Editor;
 pub use self::model::{Mock, Reply, Request};
 pub use self::process::{Ran, Running, ended, is_alive};
 

@@ -1,0 +1,5 @@
+//! `belay acp`.
+
+mod questions;
+mod sessions;
+mod turns;
