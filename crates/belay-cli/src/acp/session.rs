@@ -28,8 +28,9 @@ pub struct Session {
     questions: Questions,
     /// Open prompts, by their request's id.
     prompts: Vec<(Value, oneshot::Sender<Settled>)>,
-    /// A question was answered "cancelled", so the editor's own cancel would be a second one.
-    cancelled_ahead: bool,
+    /// The cancel that a question's answer stood for. Until it has settled, the editor's own would
+    /// count as a second one, and end the grace.
+    cancelled_ahead: Option<Settled>,
 }
 
 impl Session {
@@ -45,7 +46,7 @@ impl Session {
         tokio::spawn(
             Relay::new(pod.clone(), editor, cards, questions.clone(), shows_notices).run(orders),
         );
-        Ok(Self { pod, relay, questions, prompts: Vec::new(), cancelled_ahead: false })
+        Ok(Self { pod, relay, questions, prompts: Vec::new(), cancelled_ahead: None })
     }
 
     /// Another terminal can stop it.
@@ -69,7 +70,7 @@ impl Session {
         room.send(Order::Prompt(id.clone(), ending(self.pod.clone(), reply, cancelled).boxed()));
         self.prompts.retain(|(_, cancel)| !cancel.is_closed());
         self.prompts.push((id, cancel));
-        self.cancelled_ahead = false;
+        self.cancelled_ahead = None;
         Ok(())
     }
 
@@ -78,13 +79,17 @@ impl Session {
     }
 
     pub async fn cancel(&mut self) {
-        if std::mem::take(&mut self.cancelled_ahead) {
-            return;
+        if self.cancelled_ahead.take().is_none_or(|ahead| ahead.now_or_never().is_some()) {
+            drop(self.send_cancel().await);
         }
+    }
+
+    async fn send_cancel(&mut self) -> Settled {
         let reply = self.pod.submit(Method::Cancel { turn: None, call: None }).await;
         let settled = reply.map(drop).boxed().shared();
         self.questions.forget();
         self.prompts.drain(..).for_each(|(_, cancel)| _ = cancel.send(settled.clone()));
+        settled
     }
 
     /// Takes the editor's response, if it is to a question of this session that is still open.
@@ -92,19 +97,14 @@ impl Session {
         match self.questions.answer(request, response) {
             // Another client may have been first.
             Some(Choice::Answer(method)) => drop(self.pod.submit(method).await),
-            Some(Choice::Cancel) => {
-                self.cancelled_ahead = false;
-                self.cancel().await;
-                self.cancelled_ahead = true;
-            }
+            Some(Choice::Cancel) => self.cancelled_ahead = Some(self.send_cancel().await),
             None => {}
         }
     }
 
     /// Gives its turn up, and ends its jobs.
     pub async fn close(mut self) -> Result {
-        self.cancel().await;
-        self.pod.quiet().await;
+        self.send_cancel().await.await;
         self.shut_down().await
     }
 

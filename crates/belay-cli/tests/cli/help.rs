@@ -33,7 +33,7 @@ fn every_example_in_the_help_is_a_valid_command() {
             let mut shell = Command::new("sh");
             shell.args([
                 "-c",
-                &format!("\"$0\" {} --help", &command["belay ".len()..]),
+                &format!("\"$0\" {} --help", &command["belay".len()..]),
                 env!("CARGO_BIN_EXE_belay"),
             ]);
             Running::start(&mut shell).wait().exits(0);
@@ -47,7 +47,7 @@ fn bash_completes_commands_and_flags() {
     rig.write("completions", rig.ok(&["completions", "bash"]));
     let complete = r#". ./completions; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
                       _belay belay "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}""#;
-    for (typed, offered) in [("belay noti", "notify\n"), ("belay run --max-c", "--max-cost\n")] {
+    for (typed, offered) in [("belay noti", "notify\n"), ("belay run --max-co", "--max-cost\n")] {
         let mut bash = Command::new("bash");
         bash.current_dir(&rig.work).args(["-c", complete, "bash"]).args(typed.split(' '));
         assert_eq!(Running::start(&mut bash).wait().stdout, offered);
