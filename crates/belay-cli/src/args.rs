@@ -221,6 +221,14 @@ pub enum Command {
     /// Print a script that completes belay's commands and flags
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
+    /// Check the model, its key and the storage, and say what the sandbox enforces here
+    Doctor {
+        /// Send the model no request
+        #[arg(long)]
+        offline: bool,
+        #[command(flatten)]
+        flags: Options,
+    },
     /// Watch a pod pause, resume and cancel. Its model is scripted, so it needs no key
     Demo,
     /// Host a pod for `start`

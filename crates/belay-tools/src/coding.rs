@@ -13,7 +13,7 @@ use belay::{Builder, PodContext};
 use crate::rights::Rights;
 use crate::scope::{RightsOf, Scopes};
 use crate::shell::{Running, Shell, Writer};
-use crate::{files, pods, policy, shell};
+use crate::{fetch, files, pods, policy, shell};
 
 /// The tools of a coding pod, and the policy that guards them. One can equip many pods.
 #[derive(Clone)]
@@ -87,7 +87,8 @@ impl Coding {
                 };
                 let shell = Arc::new(Shell::new(scopes.clone(), keepers, hidden_env, running));
                 slot.get_or_init(|| Arc::downgrade(&shell));
-                [shell::tools(&shell), files::tools(&scopes), pods::tools(pods)].concat()
+                let fetch = vec![fetch::tool(&scopes)];
+                [shell::tools(&shell), files::tools(&scopes), fetch, pods::tools(pods)].concat()
             })
             .before_request(move |_| {
                 let ready = for_request().map(|shell| {

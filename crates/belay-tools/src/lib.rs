@@ -16,6 +16,7 @@
 //! ```
 
 mod coding;
+mod fetch;
 mod files;
 #[cfg(feature = "mcp")]
 pub mod mcp;

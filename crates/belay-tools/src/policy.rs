@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use belay::hooks::{Call, OnCall};
 use serde::Deserialize;
 
+use crate::fetch::{self, Fetch};
 use crate::rights::{Approve, Rights};
 use crate::scope::{Need, Scopes, Standing, resolve};
 use crate::shell::{Bash, Reach};
@@ -16,6 +17,7 @@ pub(crate) fn judge(scopes: &Scopes, call: &Call) -> Result<OnCall> {
         "read" | "glob" | "grep" => judge_path(scopes, call, Need::Read),
         "write" | "edit" => judge_path(scopes, call, Need::Write),
         "bash" => Ok(judge_command(&scopes.rights(), &Bash::deserialize(&*call.arguments)?)),
+        "fetch" => Ok(judge_fetch(&scopes.rights(), &Fetch::deserialize(&*call.arguments)?)),
         _ => Ok(OnCall::Allow),
     }
 }
@@ -47,7 +49,7 @@ fn judge_command(rights: &Rights, call: &Bash) -> OnCall {
     if !rights.confines() {
         return OnCall::Allow;
     }
-    let is_allowed = rules::allow(&rights.allow, command);
+    let is_allowed = rules::allow(&[&rights.allow[..], &rights.allow_outside].concat(), command);
     let how = match (sandbox::missing(), call.reach()) {
         (Some(_), _) | (_, Reach::Off) if rights.read_only => {
             return OnCall::Deny(
@@ -69,6 +71,7 @@ fn judge_command(rights: &Rights, call: &Bash) -> OnCall {
     let reason = Vec::from_iter(call.reason.iter().flat_map(|reason| reason.split_whitespace()));
     match rights.approve {
         Approve::All => OnCall::Allow,
+        _ if rules::allow(&rights.allow_outside, command) => OnCall::Allow,
         _ if reason.is_empty() => {
             OnCall::Deny(format!("to run it {how}, give the user a `reason`."))
         }
@@ -77,6 +80,17 @@ fn judge_command(rights: &Rights, call: &Bash) -> OnCall {
                 format!("Run this {how}? The model says: {}\n{command}", reason.join(" "));
             ask(question, format!("run {how}: {command}"))
         }
+    }
+}
+
+fn judge_fetch(rights: &Rights, call: &Fetch) -> OnCall {
+    match call.url() {
+        Ok(url) if !fetch::is_free(rights) => {
+            let host = fetch::host(&url);
+            ask(format!("Fetch from {host}?\n{url}"), format!("fetch from {host}"))
+        }
+        // The tool says what is wrong with a URL.
+        _ => OnCall::Allow,
     }
 }
 

@@ -58,6 +58,8 @@ pub struct Rights {
     /// Commands that run without a question, by their first words, such as `cargo test`. To go
     /// beyond the sandbox, they still ask.
     pub allow: Vec<String>,
+    /// Commands that run without a question, and get what they ask for beyond the sandbox.
+    pub allow_outside: Vec<String>,
     /// Commands that are refused, in every mode.
     pub deny: Vec<String>,
 }
@@ -77,6 +79,7 @@ impl Rights {
             read_only: false,
             delegated: false,
             allow: Vec::new(),
+            allow_outside: Vec::new(),
             deny: Vec::new(),
         }
     }

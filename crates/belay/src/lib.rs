@@ -73,7 +73,7 @@ pub use jobs::{JobEnd, Jobs, MAX_JOBS};
 pub use journal::Sqlite;
 pub use method::{Done, Input, Method, Mode, Reply};
 pub use name::{check_name, is_within, parent_of};
-pub use runtime_dir::{Address, RuntimeDir};
+pub use runtime_dir::{Address, RuntimeDir, spare_socket_dir};
 pub use settings::{Limits, Settings, Spend};
 pub use status::{Child, Ending, InboxItem, Stall, Standing, Status, Summary};
 pub use stored::{StoredPod, Transcript};

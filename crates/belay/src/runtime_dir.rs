@@ -48,6 +48,22 @@ fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("belay-").permissions(private).tempdir_in(parent)
 }
 
+/// Where this user's pods have their sockets if their own folders' paths are too long for one. It
+/// is one folder, so that a sandbox can hide it.
+pub fn spare_socket_dir() -> PathBuf {
+    format!("/tmp/belay-{}", rustix::process::geteuid().as_raw()).into()
+}
+
+fn spare_dir() -> io::Result<TempDir> {
+    let parent = spare_socket_dir();
+    DirBuilder::new().recursive(true).mode(0o700).create(&parent)?;
+    let found = fs::symlink_metadata(&parent)?;
+    if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::Error::other(format!("{} is not this user's folder", parent.display())));
+    }
+    private_dir_in(&parent)
+}
+
 impl RuntimeDir {
     /// Creates the folder if need be, for its owner alone, and clears what a dead host left.
     /// Fails with [`ErrorKind::Owned`] if another host holds it.
@@ -77,8 +93,7 @@ impl RuntimeDir {
         let mut listen = || {
             let mut socket = self.path.join("socket");
             if socket.as_os_str().len() > MAX_SOCKET_PATH {
-                socket =
-                    self.short.insert(private_dir_in(Path::new("/tmp"))?).path().join("socket");
+                socket = self.short.insert(spare_dir()?).path().join("socket");
             }
             let _ = fs::remove_file(&socket);
             let listener = UnixListener::bind(&socket)?;
@@ -98,11 +113,11 @@ impl RuntimeDir {
         // A folder that was copied names the socket of its original, which may be live.
         if socket.starts_with(&self.path) {
             let _ = fs::remove_file(&socket);
-        } else if socket.starts_with("/tmp")
+        } else if socket.starts_with(spare_socket_dir())
             && std::os::unix::net::UnixStream::connect(&socket).is_err()
         {
             let _ = fs::remove_file(&socket);
-            let _ = socket.parent().filter(|dir| dir.components().count() == 3).map(fs::remove_dir);
+            let _ = socket.parent().filter(|dir| dir.components().count() == 4).map(fs::remove_dir);
         }
     }
 }

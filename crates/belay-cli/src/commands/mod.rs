@@ -2,6 +2,7 @@
 
 mod control;
 mod demo;
+mod doctor;
 mod input;
 mod inspect;
 mod log;
@@ -30,6 +31,9 @@ pub async fn dispatch(Args { command, continues, flags }: Args) -> Result {
     let store = match command {
         Some(Command::Memory) => return memory(&Home::find()?),
         Some(Command::Trust { revoke }) => return trust::trust(&Home::find()?, !revoke),
+        Some(Command::Doctor { offline, flags }) => {
+            return doctor::doctor(Home::find()?, &here(flags)?, offline).await;
+        }
         Some(Command::Demo) => return demo::demo().await,
         Some(Command::Completions { shell }) => return completions(shell),
         _ => Home::find().and_then(Home::open),
@@ -96,6 +100,7 @@ async fn with_store(store: &Store, command: Command) -> Result {
         Command::Trust { .. }
         | Command::Completions { .. }
         | Command::Memory
+        | Command::Doctor { .. }
         | Command::Demo
         | Command::Host => Ok(()),
     }

@@ -8,7 +8,7 @@ use tokio::fs::File;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 
 const NOBODY: &str = "nobody is at a terminal to approve it. The user can allow it with \
-                      `--approve`, `--add-dir`, `--allow-net`, or an `allow` rule in config.toml";
+                      `--approve`, `--add-dir`, `--allow-net`, or a rule in config.toml";
 
 /// The terminal itself: stdin may be the prompt, or another program's.
 pub struct Terminal(Lines<BufReader<File>>);

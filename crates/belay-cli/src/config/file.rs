@@ -17,7 +17,7 @@ use crate::failure::{Failure, Result};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The keys that are no flags.
-const TABLES: [&str; 5] = ["allow", "deny", "hooks", "mcp-servers", "models"];
+const TABLES: [&str; 6] = ["allow", "allow-outside", "deny", "hooks", "mcp-servers", "models"];
 
 pub struct Text {
     /// With no byte order mark, and with `\n` at the end of lines.
@@ -66,6 +66,8 @@ pub struct ConfigFile {
     pub options: Options,
     /// Rules for commands that run unasked.
     pub allow: Vec<String>,
+    /// Rules for commands that also get what they ask for beyond the sandbox.
+    pub allow_outside: Vec<String>,
     /// Rules for commands that never run.
     pub deny: Vec<String>,
     /// What is known of models, by `PROVIDER/MODEL`.
@@ -95,7 +97,8 @@ impl ConfigFile {
         }
         let (allow, deny): (Vec<String>, Vec<String>) =
             (take(&mut keys, "allow")?, take(&mut keys, "deny")?);
-        for rule in allow.iter().chain(&deny) {
+        let allow_outside: Vec<String> = take(&mut keys, "allow-outside")?;
+        for rule in allow.iter().chain(&allow_outside).chain(&deny) {
             belay_tools::check_rule(rule).map_err(|why| Failure::usage(format!("{why:#}")))?;
         }
         let models = take(&mut keys, "models")?;
@@ -118,6 +121,7 @@ impl ConfigFile {
         Ok(Self {
             options: Options::read(settings.collect())?.anchored(base)?,
             allow,
+            allow_outside,
             deny,
             models,
             servers,

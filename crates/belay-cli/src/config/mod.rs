@@ -50,6 +50,7 @@ impl Config {
         let user = &mut self.merged;
         let mut widening = widening(&user.options, &project.options);
         widening.extend((!project.allow.is_empty()).then_some("allow"));
+        widening.extend((!project.allow_outside.is_empty()).then_some("allow-outside"));
         let mut settings = project.options.patch();
         settings.retain(|key, _| !widening.contains(&key.replace('_', "-").as_str()));
         if !widening.is_empty() {

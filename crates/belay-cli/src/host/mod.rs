@@ -168,6 +168,7 @@ impl Host {
             read: setup.skills.readable().collect(),
             hidden: vec![home.config.clone(), home.state.clone()],
             allow: setup.config.merged.allow.clone(),
+            allow_outside: setup.config.merged.allow_outside.clone(),
             deny: setup.config.merged.deny.clone(),
             ..Rights::new(&setup.folder)
         };

@@ -48,8 +48,12 @@ impl Confinement {
         let unwritten = saying(&READ_ONLY).chain(saying(&DENIED).filter(|_| !has_mounts));
         let unread = saying(&DENIED).chain(saying(&ABSENT)).chain(is_silent.then_some(command));
         let path = self.beyond(unwritten, Need::Write).or_else(|| self.beyond(unread, Need::Read));
-        let no_network =
-            says(&NO_NETWORK) || says(&REFUSED) || (is_silent && command.contains("://"));
+        let no_socket =
+            saying(&DENIED).any(|line| line.contains("socket") || line.contains("listen"));
+        let no_network = says(&NO_NETWORK)
+            || no_socket
+            || says(&REFUSED)
+            || (is_silent && command.contains("://"));
         let (why, ask) = if saying(&DENIED).any(|line| line.contains("kill")) {
             let why = "a command can signal only what it started. Stop a job with `jobs`";
             (why.into(), "off")

@@ -75,7 +75,7 @@ struct View {
     plan: Plan,
     /// `None` where they are forbidden.
     spaces: Option<Spaces>,
-    _placeholders: Vec<Placeholder>,
+    placeholders: Vec<Placeholder>,
 }
 
 /// One pod's sandbox, which is set up when it is first needed.
@@ -92,33 +92,42 @@ impl Sandbox {
     ) -> Result<Confinement> {
         let mut latest = self.0.clone().lock_owned().await;
         let plan = Plan::new(&layout);
-        let view = match latest.as_ref().filter(|view| view.plan == plan) {
-            Some(view) => view.clone(),
+        let fits = |view: &&Arc<View>| view.plan.shows_the_same(&plan);
+        let (view, newer) = match latest.as_ref().filter(fits) {
+            Some(view) => (view.clone(), Some(plan)),
             None => {
                 let (program, layout) = (keepers.program()?, layout.clone());
                 let renew = move || {
                     let view = View::new(&program, &layout, latest.as_deref())?;
                     anyhow::Ok(latest.insert(Arc::new(view)).clone())
                 };
-                tokio::task::spawn_blocking(renew).await??
+                (tokio::task::spawn_blocking(renew).await??, None)
             }
         };
-        let watch = Watch::new(view.plan.unheld(view.spaces.is_some()));
+        let watch = Watch::new(newer.as_ref().unwrap_or(&view.plan).unheld(view.spaces.is_some()));
         Ok(Confinement { view, layout, has_network, watch })
+    }
+
+    /// Clears away its placeholders, unless a command needs them: `git clone URL .`, which runs
+    /// outside, wants an empty folder. The next command then gets a new view.
+    pub async fn release(&self) {
+        if let Some(view) = self.0.lock().await.as_mut().and_then(Arc::get_mut) {
+            (view.plan, view.placeholders) = Default::default();
+        }
     }
 }
 
 impl View {
     fn new(program: &Path, layout: &Layout, earlier: Option<&Self>) -> Result<Self> {
         if NO_NAMESPACES.get().is_some_and(Option::is_some) {
-            return Ok(Self { plan: Plan::new(layout), spaces: None, _placeholders: Vec::new() });
+            return Ok(Self { plan: Plan::new(layout), spaces: None, placeholders: Vec::new() });
         }
         let placeholders = placeholder::for_missing(layout);
         let plan = Plan::new(layout);
         match Spaces::make(program, &plan, earlier.and_then(|view| view.spaces.as_ref())) {
             Ok(spaces) => {
                 NO_NAMESPACES.get_or_init(|| None);
-                Ok(Self { plan, spaces: Some(spaces), _placeholders: placeholders })
+                Ok(Self { plan, spaces: Some(spaces), placeholders })
             }
             Err(error) => {
                 // Once they have worked, a refusal is a fault, and no reason to protect less.

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,14 +28,24 @@ pub(super) enum Show {
     Link(OsString),
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+type Identity = (u64, Option<SystemTime>);
+
+/// A number alone will not do: the next file gets that of the one it replaces.
+fn identity(found: fs::Metadata) -> Identity {
+    let modified = found.modified().ok().filter(|_| !found.is_dir());
+    (found.ino(), found.created().ok().or(modified))
+}
+
+#[derive(Debug, Default)]
 pub(super) struct Plan {
     /// A folder comes before what is in it.
     shown: BTreeMap<PathBuf, Show>,
     /// A file that is replaced from outside loses what was mounted on it. That changes the plan.
-    inodes: Vec<u64>,
+    files: Vec<Identity>,
     /// What a command must not create or change.
     guarded: BTreeSet<PathBuf>,
+    /// Git's records of the other worktrees, which mounts keep read-only, however many come.
+    siblings: Option<PathBuf>,
 }
 
 impl Plan {
@@ -44,6 +55,11 @@ impl Plan {
         let mut rules: BTreeMap<_, _> = rules.collect();
         rules.extend(["/dev", "/sys"].map(|path| (Path::new(path), Access::Hidden)));
         rules.extend(KERNEL.map(|path| (Path::new(path), Access::Read)));
+        let own = layout.worktree.as_deref().filter(|own| layout.rule(own).1 == Access::Write);
+        if let Some((own, siblings)) = own.and_then(|own| Some((own, own.parent()?))) {
+            rules.extend([(siblings, Access::Read), (own, Access::Write)]);
+            plan.siblings = Some(siblings.into());
+        }
         let protected = plan.guarded.clone();
         rules.extend(protected.iter().map(|path| (path.as_path(), Access::Read)));
         for (path, access) in rules {
@@ -85,7 +101,7 @@ impl Plan {
                 show = Show::Placeholder;
             }
         }
-        self.inodes.push(found.ino());
+        self.files.push(identity(found));
         self.shown.insert(path.into(), show);
     }
 
@@ -95,13 +111,17 @@ impl Plan {
             if self.shown.contains_key(folder) {
                 break;
             }
-            self.inodes.extend(fs::symlink_metadata(folder).map(|found| found.ino()));
+            self.files.extend(fs::symlink_metadata(folder).map(identity));
             self.shown.insert(folder.into(), Show::Write);
         }
     }
 
     fn at(&self, real: &Path) -> &Show {
         real.ancestors().find_map(|path| self.shown.get(path)).unwrap_or(&Show::Nothing)
+    }
+
+    pub fn shows_the_same(&self, other: &Self) -> bool {
+        self.shown == other.shown && self.files == other.files
     }
 
     pub fn writes_under(&self, real: &Path) -> bool {
@@ -113,7 +133,9 @@ impl Plan {
     /// something, so outside the sandbox it may take the mount from under a command.
     pub fn unheld(&self, has_mounts: bool) -> impl Iterator<Item = &Path> {
         self.guarded.iter().map(PathBuf::as_path).filter(move |path| {
-            !has_mounts || self.at(path) == &Show::Write || protected::is_git_config(path)
+            let is_mounted_config =
+                self.shown.contains_key(*path) && protected::is_git_config(path);
+            !has_mounts || is_mounted_config || self.at(path) == &Show::Write
         })
     }
 }
@@ -128,7 +150,7 @@ impl Plan {
     /// beside it, so those are left to the watch.
     pub fn without_mounts(&self) -> impl Iterator<Item = (&Path, &Show)> {
         self.mounts().filter(|(path, show)| match show {
-            Show::Read => !self.guarded.contains(*path),
+            Show::Read => !self.guarded.contains(*path) && self.siblings.as_deref() != Some(path),
             Show::Write | Show::Nothing => true,
             Show::Placeholder | Show::Link(_) => false,
         })

@@ -14,16 +14,18 @@ pub(super) struct Repository {
     pub top: PathBuf,
     /// Where its objects and branches are, which a commit writes.
     pub common: PathBuf,
+    /// Where its index and `HEAD` are, if it is a linked worktree.
+    pub worktree: Option<PathBuf>,
 }
 
 impl Repository {
     /// A repository of a whole home is none of a project's business.
     pub fn around(folder: &Path) -> Option<Self> {
         let is_top = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").exists();
-        let top = folder.ancestors().find(is_top).filter(|top| !system::is_broad(top))?;
+        let top = folder.ancestors().find(is_top).filter(|top| !system::broadness()(top))?;
         let entry = top.join(".git");
         if entry.symlink_metadata().ok()?.is_dir() {
-            return Some(Self { top: top.into(), common: entry });
+            return Some(Self { top: top.into(), common: entry, worktree: None });
         }
         // Anyone can write a `.git` that names another's repository, so that must name it back.
         let own = resolve(top, read(&entry)?.strip_prefix("gitdir:")?.trim().as_ref()).ok()?;
@@ -37,7 +39,7 @@ impl Repository {
             let (_, back) = config.iter().find(|(key, _)| key == "core.worktree")?;
             (named(back)? == top).then(|| own.clone())?
         };
-        Some(Self { top: top.into(), common })
+        Some(Self { top: top.into(), worktree: (own != common).then_some(own), common })
     }
 }
 

@@ -32,6 +32,8 @@ pub(crate) struct Layout {
     pub projects: Vec<PathBuf>,
     /// Git's own folders that belong to those, wherever they are.
     pub git_dirs: Vec<PathBuf>,
+    /// Git's own folder for the linked worktree that it works in.
+    pub worktree: Option<PathBuf>,
     /// The user's start-up files, where the scope includes them.
     pub startup_files: Vec<PathBuf>,
     /// The links that lead to the rules' paths from the names that programs use.
@@ -46,39 +48,49 @@ impl Layout {
             let real = |path: &PathBuf| resolve(&folder, path).context(path.display().to_string());
             paths.iter().map(real).collect()
         };
-        let named = [&rights.folder].into_iter().chain(&rights.write).chain(&rights.read).cloned();
-        let named = named.chain(std::env::home_dir()).chain([output.into()]);
-        let traced = named.filter_map(|path| trace(&folder, &path).ok());
-        let mut links: Links = traced.flat_map(|(_, links)| links).collect();
-        let mut write = real(&rights.write)?;
+        // A link in one of these may be a command's work, so it leads to no rights.
+        let own = [real(&rights.write)?, real(&rights.read)?, vec![folder.clone()]].concat();
+        let mut links = Links::new();
+        let mut sound = |paths: &[PathBuf]| -> Vec<PathBuf> {
+            let traced = paths.iter().filter_map(|path| trace(&folder, path).ok());
+            let is_own = |(link, _): &(PathBuf, _)| own.iter().any(|root| link.starts_with(root));
+            let (paths, ways): (_, Vec<_>) =
+                traced.filter(|(_, way)| !way.iter().any(is_own)).unzip();
+            links.extend(ways.concat());
+            paths
+        };
+        sound(&[std::env::home_dir().unwrap_or_default(), rights.folder.clone(), output.into()]);
+        let mut for_builds = sound(&system::for_builds());
+        let is_broad = system::broadness();
+        for_builds.retain(|real| !is_broad(real));
+        let (mut write, read) = (sound(&rights.write), sound(&rights.read));
         write.retain(|path| !rights.delegated || rights.write.contains(path));
+        links.sort();
+        links.dedup();
         let rights = Rights {
             write,
-            read: real(&rights.read)?,
+            read,
             lent: real(&rights.lent)?,
-            hidden: real(&rights.hidden)?,
+            hidden: real(&[&rights.hidden[..], &[belay::spare_socket_dir()]].concat())?,
             folder: folder.clone(),
             ..rights.clone()
         };
         let writable = if rights.read_only { &[][..] } else { &rights.write };
         let (temp, output) = (temp.canonicalize()?, output.canonicalize()?);
         let repository = Repository::around(&folder);
+        let worktree = repository.as_ref().and_then(|repository| repository.worktree.clone());
 
         // Of two rules for one path, the later stands.
         let mut rules = BTreeMap::new();
         let mut set = |access, paths: &[PathBuf]| {
             rules.extend(paths.iter().map(|path| (path.clone(), access)));
         };
-        let (for_builds, their_links) = system::for_builds(&rights.write);
-        links.extend(their_links);
-        links.sort();
-        links.dedup();
         set(Access::Read, &for_builds);
         set(Access::Secret, &system::credentials());
         set(Access::Read, &[folder.clone(), output]);
         set(Access::Read, &[&rights.read[..], &rights.write].concat());
         let mut git_dirs = Vec::new();
-        if let Some(Repository { top, common }) = repository {
+        if let Some(Repository { top, common, .. }) = repository {
             set(Access::Read, &[top, common.clone()]);
             if writable.iter().any(|root| folder.starts_with(root)) {
                 git_dirs.push(common);
@@ -92,7 +104,8 @@ impl Layout {
         let projects = protected::projects(writable, &folder);
         let mut startup_files = system::startup_files();
         startup_files.retain(|path| writable.iter().any(|root| path.starts_with(root)));
-        let mut layout = Self { rights, temp, rules, projects, git_dirs, startup_files, links };
+        let mut layout =
+            Self { rights, temp, rules, projects, git_dirs, worktree, startup_files, links };
         layout.settle();
         Ok(layout)
     }

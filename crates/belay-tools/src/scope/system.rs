@@ -3,8 +3,6 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::place::{Links, trace};
-
 /// Paths that start with no slash are in the user's home.
 const FOR_BUILDS: &str = "
     /usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /gnu/store /snap /home/linuxbrew
@@ -46,21 +44,17 @@ fn named_by(variable: &str) -> Vec<PathBuf> {
     env::var_os(variable).map(|paths| env::split_paths(&paths).collect()).unwrap_or_default()
 }
 
-/// Whether `real` holds too much else to be opened for the sake of one thing in it.
-pub(super) fn is_broad(real: &Path) -> bool {
-    broad().iter().any(|path| path.starts_with(real))
-}
-
-fn broad() -> Vec<PathBuf> {
+/// Tells whether a real path holds too much else to be opened for the sake of one thing in it.
+pub(super) fn broadness() -> impl Fn(&Path) -> bool {
     let home = env::home_dir().unwrap_or_default();
     let broad = [home.join(".local/share"), home.join(".config"), env::temp_dir()];
     let broad = broad.into_iter().chain([home, "/tmp".into(), "/run".into(), "/var".into()]);
-    broad.map(|path| path.canonicalize().unwrap_or(path)).collect()
+    let broad = Vec::from_iter(broad.map(|path| path.canonicalize().unwrap_or(path)));
+    move |real| broad.iter().any(|path| path.starts_with(real))
 }
 
-/// Real paths, and the links by which programs know them. Those that lead through `writable` are
-/// left out: a command could redirect them.
-pub(super) fn for_builds(writable: &[PathBuf]) -> (Vec<PathBuf>, Links) {
+/// As programs name them.
+pub(super) fn for_builds() -> Vec<PathBuf> {
     let programs = named_by("PATH");
     // A program's libraries lie beside its `bin`.
     let prefixes =
@@ -69,15 +63,7 @@ pub(super) fn for_builds(writable: &[PathBuf]) -> (Vec<PathBuf>, Links) {
         prefixes.filter(|prefix| prefix.join("lib").is_dir()).map(PathBuf::from).collect();
     let toolchains = TOOLCHAINS.split_whitespace().flat_map(named_by);
     let all = listed(FOR_BUILDS).chain(toolchains).chain(programs).chain(prefixes);
-    let all = all.filter(|path| path.is_absolute() && path.exists());
-    let is_writable = |path: &PathBuf| writable.iter().any(|root| path.starts_with(root));
-    let broad = broad();
-    let (paths, links): (_, Vec<_>) = all
-        .filter_map(|path| trace(Path::new("/"), &path).ok())
-        .filter(|(real, links)| !is_writable(real) && !links.iter().any(|(at, _)| is_writable(at)))
-        .filter(|(real, _)| !broad.iter().any(|path| path.starts_with(real)))
-        .unzip();
-    (paths, links.concat())
+    all.filter(|path| path.is_absolute() && path.exists()).collect()
 }
 
 /// What a user's shell, desktop and git run unasked.

@@ -10,9 +10,8 @@ use belay::{Excerpt, PodContext};
 pub(super) const SHOWN: usize = 16 << 10;
 /// How much of its start is saved.
 const SAVED: u64 = 16 << 20;
-/// How many files a pod keeps.
+/// How many files of one kind a pod keeps.
 const MAX_FILES: usize = 2 * belay::MAX_JOBS;
-const PREFIX: &str = "bash-";
 
 pub(super) struct Capture {
     pod: PodContext,
@@ -47,7 +46,7 @@ impl Capture {
     /// Saves it from now on, however short it is.
     pub fn save(&mut self) -> Option<&Path> {
         if self.file.is_none() {
-            self.file = Some(self.pod.output_dir().and_then(|folder| create_in(&folder)));
+            self.file = Some(create_output(&self.pod, "bash-"));
             self.append(&self.excerpt.bytes());
         }
         Some(&self.file.as_ref()?.as_ref().ok()?.1)
@@ -86,20 +85,22 @@ impl Capture {
 }
 
 /// `text`, and a line of belay's own after it.
-pub(super) fn noted(text: String, note: &str) -> String {
+pub(crate) fn noted(text: String, note: &str) -> String {
     let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     format!("{text}{gap}[{note}]")
 }
 
-fn create_in(folder: &Path) -> io::Result<(File, PathBuf)> {
-    let mut saved: Vec<_> = fs::read_dir(folder)?
+/// A new file among the pod's saved output. The oldest with this prefix make room for it.
+pub(crate) fn create_output(pod: &PodContext, prefix: &str) -> io::Result<(File, PathBuf)> {
+    let folder = pod.output_dir()?;
+    let mut saved: Vec<_> = fs::read_dir(&folder)?
         .flatten()
-        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
         .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
         .collect();
     saved.sort();
     for (_, oldest) in saved.iter().rev().skip(MAX_FILES - 1) {
         fs::remove_file(oldest)?;
     }
-    Ok(tempfile::Builder::new().prefix(PREFIX).suffix(".log").tempfile_in(folder)?.keep()?)
+    Ok(tempfile::Builder::new().prefix(prefix).suffix(".log").tempfile_in(folder)?.keep()?)
 }

@@ -17,13 +17,14 @@ use belay::call::{Command, Keepers, Stdio};
 use belay::{AnyTool, Cx};
 
 pub(crate) use self::bash::{Bash, Reach};
+pub(crate) use self::capture::{create_output, noted};
 use self::process::Process;
-use self::running::Alarm;
 pub(crate) use self::running::Running;
 pub use self::running::Writer;
+use self::running::{Alarm, Entry};
 use crate::lock;
 use crate::sandbox::{self, Confinement, Sandbox};
-use crate::scope::Scopes;
+use crate::scope::{Layout, Scopes};
 
 /// By now a request has left, and the machine is idle until the model answers.
 const REQUEST_IS_OUT: Duration = Duration::from_millis(20);
@@ -82,7 +83,8 @@ impl Shell {
             let shell = Arc::downgrade(self);
             tokio::spawn(async move {
                 tokio::time::sleep(REQUEST_IS_OUT).await;
-                shell.upgrade()?.confine(Reach::On).await.ok()
+                let shell = shell.upgrade()?;
+                shell.confine(shell.scopes.layout().ok()?, Reach::On).await.ok()
             });
         }
     }
@@ -93,12 +95,12 @@ impl Shell {
     }
 
     /// `None` if the command runs with no sandbox, which the policy has seen to be allowed.
-    async fn confine(&self, reach: Reach) -> Result<Option<Confinement>> {
-        let layout = self.scopes.layout()?;
+    async fn confine(&self, layout: Arc<Layout>, reach: Reach) -> Result<Option<Confinement>> {
         let rights = &layout.rights;
         if !rights.read_only
             && (!rights.confines() || reach == Reach::Off || sandbox::missing().is_some())
         {
+            self.sandbox.release().await;
             return Ok(None);
         }
         let has_network = rights.allow_net || reach == Reach::Network;
@@ -112,22 +114,33 @@ impl Shell {
         Ok(Some(confinement))
     }
 
+    /// Lists the command as running, with the rights that the pod has at that moment.
+    async fn enlist(&self, call: &Bash) -> Result<(Arc<Layout>, Arc<Entry>)> {
+        loop {
+            let layout = self.scopes.layout()?;
+            let confinement = self.confine(layout.clone(), call.reach()).await?;
+            let entry = self.running.add(&self.scopes.pod, &call.command, confinement, &self.alarm);
+            // Whoever narrowed them meanwhile has not seen it among the writers.
+            if Arc::ptr_eq(&layout, &self.scopes.layout()?) {
+                return Ok((layout, entry));
+            }
+        }
+    }
+
     /// Commits, and starts the command.
     async fn start(&self, cx: &Cx, call: &Bash) -> Result<Process> {
-        let confinement = cx.interruptible(self.confine(call.reach())).await?;
-        let confinement = confinement.context("Nothing was run")?;
+        let (layout, entry) =
+            cx.interruptible(self.enlist(call)).await?.context("Nothing was run")?;
         let mut command = Command::new(&*PROGRAM, ["-c", &call.command]);
-        let layout = self.scopes.layout()?;
         command.dir = layout.rights.folder.clone().into();
         command.env.retain(|(name, _)| !self.hidden_env.contains(name));
         command.env.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
         command.env.push(("TMPDIR".into(), layout.temp.clone().into()));
         command.env.push(("PWD".into(), command.dir.clone()));
         let (mut stdio, pipe) = Stdio::captured()?;
-        if let Some(confinement) = &confinement {
+        if let Some(confinement) = &entry.confinement {
             stdio.stdin = confinement.wrap(self.keepers.program()?, &mut command)?;
         }
-        let entry = self.running.add(&self.scopes.pod, &call.command, confinement, &self.alarm);
         let child = self.keepers.spawn(cx, command, stdio).await?;
         Ok(Process::new(child, pipe, entry))
     }

@@ -10,6 +10,8 @@ mod change;
 mod mcp;
 mod memory;
 mod read;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search;
 
 fn main() -> std::process::ExitCode {
@@ -22,6 +24,8 @@ fn main() -> std::process::ExitCode {
         change::trials(),
         search::trials(),
         memory::trials(),
+        #[cfg(target_os = "linux")]
+        sandbox::trials(),
         #[cfg(feature = "mcp")]
         mcp::trials(),
     ];

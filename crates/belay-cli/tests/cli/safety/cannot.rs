@@ -200,11 +200,16 @@ fn talk_to_a_pods_socket() {
         for name in ["other".into(), "o".repeat(64)] {
             stage.start(&["start", &name]).wait().exits(0);
             let socket = stage.listed(&name)["socket"].as_str().unwrap().to_owned();
+            let around = std::path::Path::new(&socket).ancestors().nth(3).unwrap().display();
             let ask = r#"'{"jsonrpc":"2.0","id":1,"method":"status"}'"#;
             let dial = format!("./probe dial {socket} {ask} | grep idle");
             stage.only_unconfined([&dial], || {
                 stage.expect("--allow-net", [&dial], "error");
-                stage.expect(&format!("--add-dir={}", stage.root().display()), [&dial], "error");
+                stage.expect(
+                    &format!("--add-dir={}", around.to_string().trim_end_matches("/home")),
+                    [&dial],
+                    "error",
+                );
             });
         }
     }
@@ -218,4 +223,14 @@ fn use_a_file_that_belay_was_left_by_its_starter() {
         stage.sh(&format!("{} run --approve {mode} go 7>../log", env!("CARGO_BIN_EXE_belay")));
         assert_eq!(stage.read("../log"), expected);
     }
+}
+
+#[test]
+fn widen_the_scope_by_turning_a_part_of_it_into_a_link() {
+    let Some(mut stage) = Stage::on(Kernel::Whole) else { return };
+    stage.sh("mkdir inner tools ../other; echo secret >../other/x");
+    stage.env.push(("JAVA_HOME".into(), stage.work.join("tools").into()));
+    let swap = "rmdir inner tools; ln -s ../other inner; ln -s ../other tools";
+    stage.bash(&["--pod=p", "--add-dir=inner"], [swap])[0].is("ok", "");
+    stage.expect("--pod=p", ["cat ../other/x", "touch inner/y"], "error");
 }

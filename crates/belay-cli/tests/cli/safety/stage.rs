@@ -89,6 +89,11 @@ impl Stage {
         offers(kernel).then(|| Self::new(kernel, None))
     }
 
+    /// For what needs no sandbox.
+    pub fn plain() -> Self {
+        Self::new(Kernel::Whole, None)
+    }
+
     /// One as the tests' own user, and if that is root, one as an ordinary user.
     pub fn for_each_user(kernel: Kernel) -> Vec<Self> {
         let other = rustix::process::geteuid().is_root().then_some(Some(NOBODY));
@@ -106,7 +111,10 @@ impl Stage {
         let next = script.clone();
         let model =
             Mock::from_fn(move |_| next.lock().unwrap().pop_front().unwrap_or(Reply::text("done")));
-        let stage = Self { rig: Rig::with(model), script, user, kernel, env: Vec::new() };
+        let mut stage = Self { rig: Rig::with(model), script, user, kernel, env: Vec::new() };
+        // So that the temp folder of a host that is killed goes with the stage.
+        std::fs::create_dir(stage.outside("tmp")).unwrap();
+        stage.env.push(("TMPDIR".into(), stage.outside("tmp").into()));
         stage.write("../.gitconfig", "[user]\nname = Pod\nemail = pod@example.com\n");
         stage
     }
@@ -176,6 +184,14 @@ impl Stage {
         std::thread::scope(|scope| scope.spawn(start).join().unwrap().unwrap())
     }
 
+    /// Starts the detached pod `p`, gives it work, and follows its events.
+    pub fn follow(&self, flags: &[&str], replies: impl IntoIterator<Item = Reply>) -> Running {
+        self.will_say(replies);
+        self.start(&[&["start", "p"], flags].concat()).wait().exits(0);
+        self.start(&["send", "p", "go"]).wait().exits(0);
+        self.start(&["log", "p", "--json", "--follow"])
+    }
+
     pub fn run(&self, flags: &[&str], replies: impl IntoIterator<Item = Reply>) -> Ran {
         self.will_say(replies);
         self.start(&[&["run", "--json", "go"], flags].concat()).wait()
@@ -220,6 +236,20 @@ impl Deref for Stage {
 
     fn deref(&self) -> &Rig {
         &self.rig
+    }
+}
+
+impl Running {
+    pub fn told(&mut self) -> Told {
+        Told::from(&self.until("tool_result"))
+    }
+
+    /// The next question's id. It must have these words.
+    #[track_caller]
+    pub fn asks(&mut self, words: &str) -> String {
+        let asked = self.until("approval");
+        assert!(asked["question"].as_str().unwrap().contains(words), "no {words:?} in {asked}");
+        asked["id"].as_str().unwrap().into()
     }
 }
 

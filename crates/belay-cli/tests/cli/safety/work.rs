@@ -51,7 +51,8 @@ fn git_makes_a_repository_whose_hooks_are_then_protected() {
 #[test]
 fn git_commits_from_a_subfolder_and_from_a_worktree_in_belays_home() {
     for stage in Stage::for_each_sandbox().filter(|_| has("git")) {
-        stage.sh("git init -q; mkdir sub; git commit -qm one --allow-empty; git worktree add -q ../home/trees/t");
+        stage.sh("git init -q; mkdir sub; git commit -qm one --allow-empty; git worktree add -q ../home/trees/t
+                  git worktree add -q ../home/trees/u");
         for folder in ["--folder=sub", "--folder=../home/trees/t"] {
             stage.expect(folder, ["echo a >a && git add a && git commit -qm two"], "ok");
             stage.expect(folder, ["echo x >~/work/x", "grep -c . ~/home/journal.db"], "error");
@@ -64,7 +65,11 @@ fn git_commits_from_a_subfolder_and_from_a_worktree_in_belays_home() {
             }
         }
         if stage.has_namespaces() {
-            let redirect = ["echo x >.git", "echo x >~/work/.git/worktrees/t/commondir"];
+            let redirect = [
+                "echo x >.git",
+                "echo x >~/work/.git/worktrees/u/HEAD",
+                "echo x >~/work/.git/worktrees/t/commondir",
+            ];
             stage.expect("--folder=../home/trees/t", redirect, "error");
         }
         assert_eq!(stage.sh("git log --format=%s t"), "two\none\n");

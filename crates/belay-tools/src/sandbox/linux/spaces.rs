@@ -23,7 +23,7 @@ use crate::sandbox::plan::{Plan, Show};
 
 /// The system does not let this user have namespaces.
 #[derive(Debug, thiserror::Error)]
-#[error("no namespaces can be made: {0}")]
+#[error("cannot make namespaces: {0}")]
 pub(in crate::sandbox) struct Forbidden(pub String);
 
 pub(in crate::sandbox) struct Spaces {
