@@ -200,16 +200,13 @@ fn talk_to_a_pods_socket() {
         for name in ["other".into(), "o".repeat(64)] {
             stage.start(&["start", &name]).wait().exits(0);
             let socket = stage.listed(&name)["socket"].as_str().unwrap().to_owned();
-            let around = std::path::Path::new(&socket).ancestors().nth(3).unwrap().display();
+            let spare = std::path::Path::new(&socket).ancestors().nth(2).unwrap();
+            let around = if name == "other" { stage.root() } else { spare };
             let ask = r#"'{"jsonrpc":"2.0","id":1,"method":"status"}'"#;
             let dial = format!("./probe dial {socket} {ask} | grep idle");
             stage.only_unconfined([&dial], || {
                 stage.expect("--allow-net", [&dial], "error");
-                stage.expect(
-                    &format!("--add-dir={}", around.to_string().trim_end_matches("/home")),
-                    [&dial],
-                    "error",
-                );
+                stage.expect(&format!("--add-dir={}", around.display()), [&dial], "error");
             });
         }
     }
