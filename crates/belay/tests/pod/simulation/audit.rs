@@ -2,18 +2,26 @@
 
 use std::collections::BTreeMap;
 
+use belay::journal::Journal;
 use belay::{Event, EventKind, Mode, Outcome};
 
+use super::tree;
 use super::witness::{Client, Seen, Witness};
 use crate::disk::Disk;
 use crate::support::{NAME, text_in, transcript};
 
-pub async fn journals(disk: &Disk) -> BTreeMap<String, Vec<Event>> {
-    BTreeMap::from([(NAME.into(), transcript(disk.clone(), NAME).await)])
+pub async fn journals(disk: &Disk, witness: &Witness) -> BTreeMap<String, Vec<Event>> {
+    let (mut pods, children) = (BTreeMap::new(), witness.lock().children.clone());
+    for name in children.into_iter().chain([NAME.into()]) {
+        if disk.head(&name).await.unwrap().is_some() {
+            pods.insert(name.clone(), transcript(disk.clone(), &name).await);
+        }
+    }
+    pods
 }
 
 pub async fn audit(disk: &Disk, witness: &Witness) {
-    let pods = journals(disk).await;
+    let pods = journals(disk, witness).await;
     if std::env::var_os("BELAY_TRACE").is_some() {
         pods.values().flatten().for_each(|event| println!("{}", serde_json::json!(event)));
     }
@@ -21,11 +29,12 @@ pub async fn audit(disk: &Disk, witness: &Witness) {
     assert!(seen.broken.is_empty(), "{:#?}", seen.broken);
     for events in pods.values() {
         check_turns(events, seen.crashes);
-        check_calls(events, seen);
+        check_calls(events, &pods, seen);
     }
     assert!(seen.effects.is_empty(), "no result tells of {:?}", seen.effects.keys());
     check_inputs(&pods[NAME], seen);
-    check_client(&pods[NAME], &seen.clients[NAME]);
+    check_client(&pods[NAME], &seen.client);
+    tree::check_reports(&pods);
 }
 
 /// Turns alternate with their ends, and fail only as they were made to. So the scripted model has
@@ -54,7 +63,7 @@ fn check_turns(events: &[Event], crashes: u32) {
 }
 
 /// Each call has one result, which tells the truth. Takes their effects off the list.
-fn check_calls(events: &[Event], seen: &mut Seen) {
+fn check_calls(events: &[Event], pods: &BTreeMap<String, Vec<Event>>, seen: &mut Seen) {
     let mut open = BTreeMap::new();
     for event in events {
         match &event.kind {
@@ -66,6 +75,8 @@ fn check_calls(events: &[Event], seen: &mut Seen) {
                 let Some(tag) = tag else { continue };
                 let effect = seen.effects.remove(tag);
                 let is_true = match (outcome, &effect) {
+                    _ if name == "stop" => true,
+                    _ if tree::TOOLS.contains(&name.as_str()) => tree::is_true(pods, tag, *outcome),
                     (Outcome::Unknown, Some(effect)) => seen.crashes > effect.crashes,
                     (Outcome::Unknown, None) => seen.crashes > 0,
                     (Outcome::NotStarted | Outcome::Denied | Outcome::Error, None) => true,

@@ -2,12 +2,13 @@
 //!
 //! A [`user`] sends methods and breaks the disk, while the [`world`] plays model, tools and hooks.
 //! The [`witness`] notes what really happened, and the [`audit`] holds the journal against that.
-//! Each host is a runtime of its own, so a crash ends its every task in mid-stride.
+//! Half the seeds grow a [`tree`]. Each host is a runtime of its own, so a crash ends its every task in mid-stride.
 //!
 //! `BELAY_SEEDS` is a count, or a range like `7..8`. Built with `--cfg tokio_unstable`, a seed also
 //! decides how tokio breaks ties, and so all that happens.
 
 mod audit;
+mod tree;
 mod user;
 mod witness;
 mod world;
@@ -18,7 +19,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use tokio::runtime::{Builder, Runtime};
 
 use self::user::User;
-use crate::disk::Disk;
 
 fn runtime() -> Runtime {
     let mut runtime = Builder::new_current_thread();
@@ -27,8 +27,8 @@ fn runtime() -> Runtime {
     runtime.enable_time().start_paused(true).build().unwrap()
 }
 
-/// Plays a seed through, host after host, and gives the disk as they left it.
-fn simulate(seed: u64, extra_crash: Option<u64>) -> Disk {
+/// Plays a seed through, host after host, and audits what they leave.
+fn simulate(seed: u64, extra_crash: Option<u64>) -> User {
     fastrand::seed(seed);
     let mut user = User::new();
     extra_crash.inspect(|&boundary| user.disk.die_at(boundary));
@@ -44,7 +44,7 @@ fn simulate(seed: u64, extra_crash: Option<u64>) -> Disk {
         user.disk = disk.unplug();
     }
     runtime().block_on(audit::audit(&user.disk, &user.witness));
-    user.disk
+    user
 }
 
 /// Runs `test` on the seeds that were asked for, or else on the first `quick`.
@@ -77,7 +77,7 @@ fn the_promises_hold_among_random_faults() {
 #[test]
 fn the_promises_hold_after_a_crash_at_every_journal_boundary() {
     for_seeds(2, |seed| {
-        for boundary in 0..simulate(seed, None).boundaries_passed() {
+        for boundary in 0..simulate(seed, None).disk.boundaries_passed() {
             simulate(seed, Some(boundary));
         }
     });
@@ -87,7 +87,8 @@ fn the_promises_hold_after_a_crash_at_every_journal_boundary() {
 #[test]
 fn a_seed_replays_exactly() {
     let story = |seed| {
-        let pods = runtime().block_on(audit::journals(&simulate(seed, None)));
+        let user = simulate(seed, None);
+        let pods = runtime().block_on(audit::journals(&user.disk, &user.witness));
         Vec::from_iter(pods.into_values().flatten().map(|event| (event.seq, event.kind)))
     };
     for_seeds(100, |seed| assert!(story(seed) == story(seed)));

@@ -3,22 +3,21 @@
 use std::time::Duration;
 
 use belay::model::scripted::Script;
-use belay::{
-    Error, ErrorKind, Input, Limits, Method, Mode, Pod, PodHandle, Reason, State, StoredPod,
-};
+use belay::{Error, ErrorKind, Input, Limits, Method, Mode, PodHandle, Reason, State, StoredPod};
 use serde_json::{Map, json};
 use tokio::time::{Instant, sleep};
 
+use super::tree::CAPS;
 use super::witness::{Seen, Sent, Witness, input_text};
 use super::world::{World, dawdle, moment};
 use crate::disk::{Disk, Health};
-use crate::support::{GRACE, NAME, settle, soon};
+use crate::support::{GRACE, NAME, finish, settle, soon};
 
 const ACTS: usize = 40;
 /// A grace for a call, one for the hooks on its result, and slack.
 const STOPPING: Duration = GRACE.saturating_mul(2).saturating_add(Duration::from_millis(200));
-/// Then the journal gets five seconds, for the turn's end and again for the pod's.
-const ANSWERING: Duration = STOPPING.saturating_add(Duration::from_secs(5));
+/// What a reply waits for the journal, for each generation of pods.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 const CANCEL: Method = Method::Cancel { turn: None, call: None };
 
@@ -27,7 +26,6 @@ pub struct User {
     pub witness: Witness,
     pub is_done: bool,
     world: World,
-    script: Script,
     acts_left: usize,
     /// Input with a key, which can be sent again.
     repeatable: Vec<Method>,
@@ -37,8 +35,8 @@ impl User {
     pub fn new() -> Self {
         let witness = Witness::default();
         let world = World::new(witness.clone());
-        let (disk, script, repeatable) = (Disk::default(), world.script(), Vec::new());
-        Self { disk, witness, is_done: false, world, script, acts_left: ACTS, repeatable }
+        let (disk, repeatable) = Default::default();
+        Self { disk, witness, is_done: false, world, acts_left: ACTS, repeatable }
     }
 
     /// One host's life, unless it is cut short.
@@ -47,8 +45,7 @@ impl User {
             let stops = &mut self.witness.lock().stops;
             stops.read = stops.acknowledged;
         }
-        let pod = Pod::builder(NAME, self.script.model()).journal(self.disk.clone());
-        let pod = self.world.equip(pod).spawn().await.unwrap();
+        let pod = self.world.root().journal(self.disk.clone()).spawn().await.unwrap();
         let client = tokio::spawn(self.world.clone().watch(pod.clone()));
         while self.acts_left > 0 {
             self.acts_left -= 1;
@@ -65,6 +62,9 @@ impl User {
     }
 
     async fn act(&mut self, pod: &PodHandle) {
+        if self.world.is_tree && fastrand::u8(..8) == 0 {
+            return self.meddle(pod).await;
+        }
         let status = pod.status();
         let question = status.approvals.first().map(|question| question.id.clone());
         let method = match fastrand::u8(..40) {
@@ -109,12 +109,46 @@ impl User {
         self.send(pod, method).await;
     }
 
+    /// Goes to a descendant behind its parent's back.
+    async fn meddle(&mut self, root: &PodHandle) {
+        let Some(name) = fastrand::choice(self.witness.lock().children.clone()) else { return };
+        let method = match fastrand::u8(..6) {
+            0 => Method::Pause { gentle: fastrand::bool() },
+            1 => Method::Resume {},
+            2 => CANCEL,
+            3 => Method::Shutdown {},
+            _ => Method::Run("From the user".into()),
+        };
+        self.count(true);
+        if let Ok(pod) = soon(root.descendant(&name)).await {
+            drop(pod.submit(method).await);
+            pod.request(Method::Status {}).await.unwrap();
+        }
+    }
+
+    /// Numbers a method that is about to be sent.
+    fn count(&self, may_wake: bool) -> u64 {
+        let stops = &mut self.witness.lock().stops;
+        stops.sent += 1;
+        if may_wake {
+            stops.waking = stops.sent;
+        }
+        stops.sent
+    }
+
+    fn time_to_answer(&self) -> Duration {
+        STOPPING + PATIENCE * if self.world.is_tree { CAPS.depth as u32 + 1 } else { 1 }
+    }
+
     fn break_disk(&self) {
-        let disk = self.disk.clone();
+        let (disk, witness, is_tree) =
+            (self.disk.clone(), self.witness.clone(), self.world.is_tree);
         disk.set(fastrand::choice([Health::Full, Health::Unsure, Health::Stalled]).unwrap());
         tokio::spawn(async move {
             sleep(moment() * 10).await;
             disk.set(Health::Good);
+            // A child that was stopped meanwhile has not recorded its end.
+            witness.lock().crashes += u32::from(is_tree);
         });
     }
 
@@ -144,27 +178,21 @@ impl User {
     /// Does not wait for the reply, but has it checked.
     async fn send(&self, pod: &PodHandle, method: Method) {
         let is_stop = [CANCEL, Method::Pause { gentle: false }].contains(&method);
-        let number = {
-            let stops = &mut self.witness.lock().stops;
-            stops.sent += 1;
-            if may_wake(&method) {
-                stops.waking = stops.sent;
-            }
-            stops.sent
-        };
+        let (number, allowed) = (self.count(may_wake(&method)), self.time_to_answer());
         let (reply, sent) = (pod.submit(method.clone()).await, Instant::now());
         if is_stop {
             self.follow_stop(pod, number).await;
         }
-        let (witness, script) = (self.witness.clone(), self.script.clone());
+        let (witness, script) = (self.witness.clone(), self.world.script.clone());
         let runs = witness.runs(|running| &mut running.methods);
         tokio::spawn(async move {
             let (reply, _runs) = (reply.await, runs);
             let seen = &mut *witness.lock();
             if is_stop {
-                seen.require(sent.elapsed() <= ANSWERING, || format!("{method:?} was slow"));
+                seen.require(sent.elapsed() <= allowed, || format!("{method:?} was slow"));
             }
             if is_stop && reply.is_ok() {
+                seen.stops.read = seen.stops.read.max(number);
                 seen.stops.acknowledged = seen.stops.acknowledged.max(number);
                 require_stillness(seen, &script, number);
             }
@@ -174,11 +202,15 @@ impl User {
 
     /// Once the pod has read a stop, nothing may start, and soon nothing may run.
     async fn follow_stop(&self, pod: &PodHandle, number: u64) {
-        let (witness, script) = (self.witness.clone(), self.script.clone());
+        let (witness, script) = (self.witness.clone(), self.world.script.clone());
         // Its reply keeps its place in the order, and does not wait for the disk.
-        let read = pod.submit(Method::Status {}).await;
+        let (read, is_tree) = (pod.submit(Method::Status {}).await, self.world.is_tree);
         tokio::spawn(async move {
             read.await.unwrap();
+            if is_tree {
+                // It goes down the tree from task to task, which takes no virtual time.
+                sleep(Duration::from_millis(1)).await;
+            }
             {
                 let stops = &mut witness.lock().stops;
                 stops.read = stops.read.max(number);
@@ -190,10 +222,12 @@ impl User {
 
     async fn wait(&self, pod: &PodHandle) {
         let was = pod.status().summary;
-        let work = || (self.script.request_count(), self.witness.lock().effects.len());
+        let work = || (self.world.script.request_count(), self.witness.lock().effects.len());
         let before = work();
         dawdle().await;
-        if (was.status, was.turn) == (State::Paused, pod.status().summary.turn) {
+        if !self.world.is_tree
+            && (was.status, was.turn) == (State::Paused, pod.status().summary.turn)
+        {
             assert_eq!(work(), before, "work while paused");
         }
         if let Some(waiting) = is_oversleeping(pod) {
@@ -206,15 +240,40 @@ impl User {
     async fn recover(&mut self, pod: &PodHandle) {
         self.world.calm_down();
         self.disk.set(Health::Good);
-        sleep(ANSWERING).await;
+        sleep(self.time_to_answer()).await;
+        self.check_quiet(pod).await;
         self.witness.lock().stops.waking = u64::MAX;
         soon(pod.pause()).await.unwrap();
         pod.set_limits(Limits::default()).await.unwrap();
         pod.resume().await.unwrap();
         soon(pod.quiet()).await;
-        let ending = soon(pod.run("The end").await.unwrap()).await.unwrap();
-        assert_eq!(ending.reason, Reason::Finished, "{ending:?}");
+        let children = self.witness.lock().children.clone();
+        for name in children {
+            // A paused child would keep its place.
+            soon(pod.cancel()).await.unwrap();
+            match soon(pod.descendant(&name)).await {
+                Ok(child) => last_turn(&child).await,
+                Err(error) => assert_eq!(error.kind(), ErrorKind::NotFound, "{error}"),
+            }
+        }
+        last_turn(pod).await;
         assert_eq!(soon(pod.quiet()).await.inbox.len(), 0);
+    }
+
+    /// Nobody waits for a pod that is not at work.
+    async fn check_quiet(&self, pod: &PodHandle) {
+        let children = self.witness.lock().children.clone();
+        let mut is_busy = pod.status().summary.status == State::Running;
+        for name in children {
+            if let Ok(child) = StoredPod::open(self.disk.clone(), &name).await {
+                is_busy |= child.head().summary().unwrap().status == State::Running;
+            }
+        }
+        assert!(
+            is_busy || self.witness.lock().running.jobs > 0 || pod.status().quiet,
+            "{:?}",
+            pod.status()
+        );
     }
 
     async fn shut_down(&self, pod: &PodHandle) {
@@ -222,12 +281,18 @@ impl User {
         if soon(pod.shutdown()).await.is_err() {
             self.witness.crashed();
         }
-        assert!(began.elapsed() <= ANSWERING, "Shutdown took {:?}", began.elapsed());
+        assert!(began.elapsed() <= self.time_to_answer(), "Shutdown took {:?}", began.elapsed());
         settle().await;
         let running = &self.witness.lock().running;
-        let left = running.calls + running.jobs + running.methods + self.script.open_requests();
+        let left =
+            running.calls + running.jobs + running.methods + self.world.script.open_requests();
         assert_eq!(left, 0, "after Shutdown: {running:?}");
     }
+}
+
+async fn last_turn(pod: &PodHandle) {
+    let ending = finish(pod, "The end").await;
+    assert_eq!(ending.reason, Reason::Finished, "{ending:?}");
 }
 
 fn may_wake(method: &Method) -> bool {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use belay::model::{Conversation, Message, Part};
-use belay::{Event, EventKind, Mode};
+use belay::{Child, Event, EventKind, Mode};
 
 #[derive(Clone, Default)]
 pub struct Witness(Arc<Mutex<Seen>>);
@@ -14,13 +14,17 @@ pub struct Witness(Arc<Mutex<Seen>>);
 pub struct Seen {
     /// Noted, not asserted, since a pod catches the panics of its tools and hooks.
     pub broken: Vec<String>,
-    /// How many hosts have died, or ended with something unrecorded.
+    /// How often a host has died, or a pod may have ended with something unrecorded.
     pub crashes: u32,
     /// By their text.
     pub inputs: BTreeMap<String, Sent>,
     /// The calls that committed, by their tag.
     pub effects: BTreeMap<String, Effect>,
-    pub clients: BTreeMap<String, Client>,
+    pub client: Client,
+    /// Every child that was ever to be started.
+    pub children: BTreeSet<String>,
+    /// A child for each of its calls and jobs that has committed and runs.
+    pub writers: Vec<Child>,
     pub stops: Stops,
     pub running: Running,
     last_requests: BTreeMap<String, Vec<Message>>,
@@ -60,7 +64,7 @@ pub struct Stops {
     pub sent: u64,
     /// The last method that may start a turn.
     pub waking: u64,
-    /// The last stop that the pod is known to have read.
+    /// The last stop that the whole tree is known to have read.
     pub read: u64,
     /// The last that it acknowledged, and which so outlasts a crash.
     pub acknowledged: u64,

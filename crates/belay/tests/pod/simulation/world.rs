@@ -10,12 +10,15 @@ use belay::hooks::{OnCall, OnPrompt, OnRequest, OnResult, OnTurnEnd};
 use belay::journal::BoxFuture;
 use belay::model::scripted::{Script, Step};
 use belay::model::{Conversation, Error, ErrorKind, Message, Stop, Usage};
-use belay::{AnyTool, Builder, Cx, JobEnd, PodContext, PodHandle, Result, Strategy, Tool, tool};
+use belay::{
+    AnyTool, Builder, Child, Cx, JobEnd, Pod, PodContext, PodHandle, Result, Strategy, Tool, tool,
+};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
+use super::tree::{self, Writes};
 use super::witness::Witness;
-use crate::support::{Calls, Work};
+use crate::support::{Calls, NAME, Work};
 
 /// Few distinct lengths, so that things often happen at the same instant.
 pub fn moment() -> Duration {
@@ -41,53 +44,68 @@ fn one_in(times: u8) -> bool {
 #[derive(Clone)]
 pub struct World {
     witness: Witness,
+    pub is_tree: bool,
+    pub script: Script,
     /// Nothing new goes wrong, and the model only answers.
     calm: Arc<AtomicBool>,
 }
 
+fn reply(request: &Conversation, is_calm: bool) -> Step {
+    let usage = Usage { input_tokens: fastrand::u64(..2) * 100, ..Usage::default() };
+    let piece = |step: Step, _| step.and_wait(moment()).and_text(fastrand::lowercase());
+    let text = (0..2).fold(Step::default().with_usage(usage), piece);
+    let calls = (0..fastrand::usize(1..4)).fold(text.clone(), |step, _| with_call(step, request));
+    let fails = |step: Step, kind| step.and_error(Error::new(kind, "scripted failure"));
+    let after_calls = matches!(request.messages().last(), Some(Message::Results(_)));
+    match fastrand::u8(..50) {
+        _ if is_calm => text,
+        0 | 1 => fails(calls, ErrorKind::Transient),
+        2 => fails(Step::default(), ErrorKind::RateLimit),
+        3 => fails(text, ErrorKind::Auth),
+        4 => fails(Step::default(), ErrorKind::Overflow),
+        5 => calls.and_stall(),
+        6 => Step::stall(),
+        7 => calls.with_stop(Stop::Filtered),
+        8 => text.with_stop(Stop::Length),
+        _ if request.tools().is_empty() || (after_calls && one_in(2)) || one_in(5) => text,
+        _ => calls,
+    }
+}
+
 impl World {
     pub fn new(witness: Witness) -> Self {
-        Self { witness, calm: Arc::default() }
+        let calm = Arc::new(AtomicBool::new(false));
+        let (told, is_calm) = (witness.clone(), calm.clone());
+        let script = Script::from_fn(move |request| {
+            told.requested(request);
+            reply(request, is_calm.load(Relaxed))
+        });
+        Self { witness, is_tree: fastrand::bool(), script, calm }
     }
 
     pub fn calm_down(&self) {
         self.calm.store(true, Relaxed);
     }
 
-    pub fn script(&self) -> Script {
+    pub fn root(&self) -> Builder {
         let world = self.clone();
-        Script::from_fn(move |request| world.reply(request))
+        self.pod(None).children(tree::CAPS, move |_, child| {
+            world.witness.lock().children.insert(child.name.clone());
+            let pod = world.pod(Some(child));
+            async {
+                dawdle().await;
+                Ok(pod)
+            }
+        })
     }
 
-    fn reply(&self, request: &Conversation) -> Step {
-        self.witness.requested(request);
-        let usage = Usage { input_tokens: fastrand::u64(..2) * 100, ..Usage::default() };
-        let piece = |step: Step, _| step.and_wait(moment()).and_text(fastrand::lowercase());
-        let text = (0..2).fold(Step::default().with_usage(usage), piece);
-        let calls = (0..fastrand::usize(1..4)).fold(text.clone(), |step, _| with_call(step));
-        let fails = |step: Step, kind| step.and_error(Error::new(kind, "scripted failure"));
-        let after_calls = matches!(request.messages().last(), Some(Message::Results(_)));
-        match fastrand::u8(..50) {
-            _ if self.calm.load(Relaxed) => text,
-            0 | 1 => fails(calls, ErrorKind::Transient),
-            2 => fails(Step::default(), ErrorKind::RateLimit),
-            3 => fails(text, ErrorKind::Auth),
-            4 => fails(Step::default(), ErrorKind::Overflow),
-            5 => calls.and_stall(),
-            6 => Step::stall(),
-            7 => calls.with_stop(Stop::Filtered),
-            8 => text.with_stop(Stop::Length),
-            _ if request.tools().is_empty() || (after_calls && one_in(2)) || one_in(5) => text,
-            _ => calls,
-        }
-    }
-
-    pub fn equip(&self, pod: Builder) -> Builder {
+    fn pod(&self, child: Option<Child>) -> Builder {
         let (world, witness) = (self.clone(), self.witness.clone());
         let ask = OnCall::Ask { question: "May I?".into(), rule: None };
         let prompt_hook = self.hook(OnPrompt::Accept, vec![OnPrompt::Cancel("scripted".into())]);
-        pod.parallel_calls(2)
-            .tools(move |pod| world.tools(pod))
+        Pod::builder(NAME, self.script.model())
+            .parallel_calls(2)
+            .tools(move |pod| world.tools(pod, child))
             .on_prompt_submit(move |prompt| {
                 let (witness, text) = (witness.clone(), prompt.text.clone());
                 let decision = belay::call::catch_async(prompt_hook(prompt));
@@ -127,7 +145,7 @@ impl World {
         }
     }
 
-    fn tools(&self, pod: &PodContext) -> Vec<AnyTool> {
+    fn tools(&self, pod: &PodContext, child: Option<Child>) -> Vec<AnyTool> {
         let witness = self.witness.clone();
         let plain = tool("plain", "", move |Work { tag, ms }| {
             let (witness, entered) = (witness.clone(), witness.lock().stops.sent);
@@ -140,26 +158,26 @@ impl World {
             }
         });
         let cooperative = BEHAVIOURS.map(|name| {
-            let (witness, pod) = (self.witness.clone(), pod.clone());
-            let run = move |work, cx| behave(name, work, cx, witness.clone(), pod.clone());
+            let place =
+                Place { witness: self.witness.clone(), pod: pod.clone(), child: child.clone() };
+            let run = move |work, cx| behave(name, work, cx, place.clone());
             let strategy = if one_in(2) { Strategy::Inline } else { Strategy::Task };
             Tool::cooperative(name, "", run).strategy(strategy).timeout(Duration::from_secs(2))
         });
-        [plain].into_iter().chain(cooperative).map(AnyTool::from).collect()
+        let own = [plain].into_iter().chain(cooperative).map(AnyTool::from);
+        own.chain(tree::tools(pod).into_iter().filter(|_| self.is_tree)).collect()
     }
 
     /// A client that reads slowly, from wherever it had got to with the last host.
     pub async fn watch(self, pod: PodHandle) {
-        let name = pod.name().to_owned();
         let after = {
-            let mut seen = self.witness.lock();
-            let client = seen.clients.entry(name.clone()).or_default();
+            let client = &mut self.witness.lock().client;
             client.provisional.clear();
             client.last_seq()
         };
         let mut events = pod.events_after(after);
         while let Some(event) = events.next().await {
-            self.witness.lock().clients.get_mut(&name).unwrap().show(event.unwrap());
+            self.witness.lock().client.show(event.unwrap());
             if one_in(20) {
                 dawdle().await;
             }
@@ -170,8 +188,9 @@ impl World {
 const BEHAVIOURS: [&str; 6] = ["finishes", "waits", "clings", "panics", "floods", "job"];
 
 /// Each call has a tag of its own, so that one that ran twice shows.
-fn with_call(step: Step) -> Step {
-    let tool = match fastrand::u8(..40) {
+fn with_call(step: Step, request: &Conversation) -> Step {
+    let delegates = request.tools().iter().any(|tool| tool.name == "spawn");
+    let tool = match fastrand::u8(..if delegates { 80 } else { 40 }) {
         0 => "floods",
         1 => "missing",
         2..4 => "panics",
@@ -179,17 +198,30 @@ fn with_call(step: Step) -> Step {
         7..10 => "waits",
         10..16 => "job",
         16..28 => "finishes",
-        _ => "plain",
+        28..40 => "plain",
+        40..64 => "spawn",
+        64..72 => "send",
+        _ => "stop",
     };
     step.then(tool, &format!("{:x}", fastrand::u64(..)), moment().as_millis() as u64)
 }
 
-async fn behave(how: &str, work: Work, cx: Cx, witness: Witness, pod: PodContext) -> Result<()> {
+/// Where a call runs.
+#[derive(Clone)]
+struct Place {
+    witness: Witness,
+    pod: PodContext,
+    child: Option<Child>,
+}
+
+async fn behave(how: &str, work: Work, cx: Cx, place: Place) -> Result<()> {
+    let Place { witness, pod, child } = place;
     let (_runs, entered) = (witness.runs(|running| &mut running.calls), witness.lock().stops.sent);
     // Deaf to interrupts, so that only the gate stands between a stop and the effect.
     dawdle().await;
     cx.commit()?;
     witness.committed(&work.tag, entered);
+    let writes = child.map(|child| Writes::new(&witness, &child));
     let time = Duration::from_millis(work.ms);
     match how {
         "finishes" => sleep(time).await,
@@ -201,7 +233,7 @@ async fn behave(how: &str, work: Work, cx: Cx, witness: Witness, pod: PodContext
         _ => {
             let runs = witness.runs(|running| &mut running.jobs);
             let job = Task::plain(async move {
-                let _runs = runs;
+                let _runs = (runs, writes);
                 sleep(time * 5).await;
                 Ok(JobEnd { how: "ended".into(), output: String::new() })
             });
