@@ -27,6 +27,8 @@ pub struct User {
     pub is_done: bool,
     world: World,
     acts_left: usize,
+    /// How long it leaves the pod alone between acts.
+    pace: u8,
     /// Input with a key, which can be sent again.
     repeatable: Vec<Method>,
 }
@@ -36,7 +38,8 @@ impl User {
         let witness = Witness::default();
         let world = World::new(witness.clone());
         let (disk, repeatable) = Default::default();
-        Self { disk, witness, is_done: false, world, acts_left: ACTS, repeatable }
+        let pace = fastrand::u8(1..=if world.is_tree { 8 } else { 3 });
+        Self { disk, witness, is_done: false, world, acts_left: ACTS, pace, repeatable }
     }
 
     /// One host's life, unless it is cut short.
@@ -145,7 +148,7 @@ impl User {
             (self.disk.clone(), self.witness.clone(), self.world.is_tree);
         disk.set(fastrand::choice([Health::Full, Health::Unsure, Health::Stalled]).unwrap());
         tokio::spawn(async move {
-            sleep(moment() * 10).await;
+            sleep(Duration::from_millis(1 << fastrand::u8(..14))).await;
             disk.set(Health::Good);
             // A child that was stopped meanwhile has not recorded its end.
             witness.lock().crashes += u32::from(is_tree);
@@ -224,7 +227,9 @@ impl User {
         let was = pod.status().summary;
         let work = || (self.world.script.request_count(), self.witness.lock().effects.len());
         let before = work();
-        dawdle().await;
+        for _ in 0..self.pace {
+            dawdle().await;
+        }
         if !self.world.is_tree
             && (was.status, was.turn) == (State::Paused, pod.status().summary.turn)
         {

@@ -22,7 +22,8 @@ use crate::support::{Calls, NAME, Work};
 
 /// Few distinct lengths, so that things often happen at the same instant.
 pub fn moment() -> Duration {
-    Duration::from_millis([0, 0, 0, 1, 1, 2, 5, 20, 600, 1000][fastrand::usize(..10)])
+    let lengths: &[u64] = if one_in(12) { &[600, 1000] } else { &[0, 0, 0, 1, 1, 2, 5, 20] };
+    Duration::from_millis(*fastrand::choice(lengths).unwrap())
 }
 
 /// Takes a moment, or only lets some other tasks run.
@@ -191,6 +192,7 @@ const BEHAVIOURS: [&str; 6] = ["finishes", "waits", "clings", "panics", "floods"
 fn with_call(step: Step, request: &Conversation) -> Step {
     let delegates = request.tools().iter().any(|tool| tool.name == "spawn");
     let tool = match fastrand::u8(..if delegates { 80 } else { 40 }) {
+        _ if delegates && request.messages().len() < 6 && one_in(2) => "spawn",
         0 => "floods",
         1 => "missing",
         2..4 => "panics",
