@@ -61,7 +61,10 @@ class Model(BaseHTTPRequestHandler):
         function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": f"call_{len(REPLIES)}", "function": function}
         choice = {"delta": {"content": text, "tool_calls": [call]}, "finish_reason": "tool_calls"}
-        chunk = {"choices": [choice], "usage": {"prompt_tokens": size // 4, "completion_tokens": 40}}
+        chunk = {
+            "choices": [choice],
+            "usage": {"prompt_tokens": size // 4, "completion_tokens": 40},
+        }
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
@@ -93,12 +96,21 @@ def shoot(home: Path, port: int) -> None:
             time.sleep(0.1)
 
     run(BELAY, "start", "uploader")
-    run(*tmux, "new", "-d", "-x88", "-y31", BELAY, "attach", "uploader", ";", "set", "status", "off")
+    run(
+        *tmux, "new", "-d", "-x88", "-y31", BELAY, "attach", "uploader", ";", "set", "status", "off"
+    )
     resources = [part for key, value in THEME.items() for part in ("-xrm", f"*{key}: {value}")]
-    xterm = subprocess.Popen(["xterm", *resources, "-geometry", "88x31+0+0", "-e", *tmux, "a"], env=env)
+    xterm = subprocess.Popen(
+        ["xterm", *resources, "-geometry", "88x31+0+0", "-e", *tmux, "a"], env=env
+    )
     try:
         wait_for("idle")
-        run(*tmux, "send", "Uploads retry for hours after an outage. Find out why, and fix it.", "Enter")
+        run(
+            *tmux,
+            "send",
+            "Uploads retry for hours after an outage. Find out why, and fix it.",
+            "Enter",
+        )
         wait_for("attempt 7")
         run(*tmux, "send", "Add some jitter too", "Enter", "Then update the changelog")
         wait_for("soak.py · 4s")

@@ -5,7 +5,7 @@ use belay::{Approval, EventKind, Method};
 use super::menu::Choice;
 use super::records;
 use super::render::Line;
-use super::render::blocks::Call;
+use super::render::blocks::{Call, Fit};
 use super::render::style::{BOLD, DIM, PLAIN, WARN};
 use crate::home::Store;
 
@@ -17,6 +17,11 @@ pub struct Question {
 }
 
 impl Question {
+    /// A question that was heard from `pod`, which may only have passed it on.
+    pub fn new(pod: &str, asked: Approval) -> Self {
+        Self { pod: asked.id.rsplit_once(':').map_or(pod, |(asker, _)| asker).into(), asked }
+    }
+
     /// All that there is to approve, with nothing folded: the command, or the diff.
     pub async fn lines(&self, store: &Store, viewer: &str) -> Vec<Line> {
         let mut text = self.asked.question.lines();
@@ -25,7 +30,7 @@ impl Question {
         let mut lines = vec![title.and(text.next().unwrap_or_default(), BOLD)];
         lines.extend(text.map(|line| Line::marked("  ", PLAIN).and(line, PLAIN)));
         match self.call(store).await {
-            Some(call) => lines.extend(call.change()),
+            Some(call) => lines.extend(call.change(Fit::Whole)),
             None => lines.push(
                 Line::marked("  ", PLAIN).and("The call is further back: ctrl-o shows it.", DIM),
             ),

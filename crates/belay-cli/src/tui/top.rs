@@ -84,9 +84,15 @@ async fn order(store: &Store, name: String, method: Method) -> Result {
     }
 }
 
+/// The id of the question that it waits on: its own, or a descendant's.
+fn awaited_question(pod: &Listed) -> Option<&str> {
+    let waiting_on = pod.waiting_on.as_ref().filter(|_| pod.status != State::Stopped)?;
+    Some(waiting_on.strip_prefix("approval ")?.split_once(": ")?.0)
+}
+
 fn is_asking(pod: &Listed) -> bool {
-    pod.status != State::Stopped
-        && pod.waiting_on.as_ref().is_some_and(|on| on.starts_with("approval "))
+    awaited_question(pod)
+        .is_some_and(|id| id.split_once(':').is_none_or(|(asker, _)| asker == pod.name))
 }
 
 impl Top {
@@ -103,7 +109,7 @@ impl Top {
         self.pods = trees.into_iter().flatten().collect();
         let pod = self.pods.get(self.place());
         self.selected = pod.map(|pod| pod.name.clone()).unwrap_or_default();
-        self.question = match pod.filter(|pod| is_asking(pod)) {
+        self.question = match pod.filter(|pod| awaited_question(pod).is_some()) {
             Some(pod) => timeout(REFRESH, question_of(store, &pod.name)).await.ok().flatten(),
             None => None,
         };
@@ -208,8 +214,10 @@ impl Top {
                     State::Idle => (pod.status.to_string(), PLAIN),
                     State::Stopped => (pod.status.to_string(), DIM),
                 };
-                let (spend, used) =
-                    (pod.spend, pod.spend.input_tokens.saturating_add(pod.spend.output_tokens));
+                let (spend, used) = (
+                    pod.tree_spend,
+                    pod.tree_spend.input_tokens.saturating_add(pod.tree_spend.output_tokens),
+                );
                 let figures = figures([
                     &spend.steps.to_string(),
                     &tokens(used),
@@ -240,7 +248,7 @@ impl Top {
 
 async fn question_of(store: &Store, name: &str) -> Option<(Question, Vec<Line>)> {
     let status = store.connect(name).await.ok()??.status().await.ok()?;
-    let question = Question { pod: name.into(), asked: status.approvals.into_iter().next()? };
+    let question = Question::new(name, status.approvals.into_iter().next()?);
     let lines = question.lines(store, name).await;
     Some((question, lines))
 }

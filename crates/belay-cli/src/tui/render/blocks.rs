@@ -25,14 +25,23 @@ pub enum Fit {
 }
 
 impl Fit {
-    /// The first `max` lines.
-    fn head(self, mut lines: Vec<Line>, max: usize) -> Vec<Line> {
-        if self != Self::Whole && lines.len() > max + 1 {
-            let more = count(lines.len() - max, "more line");
-            lines.truncate(max);
-            lines.push(Line::new(format!("  … {more} (ctrl-o)"), DIM));
-        }
-        lines
+    /// The first `max` lines, each cut to about `rows`. The others are never made.
+    fn head(
+        self,
+        lines: impl ExactSizeIterator<Item = Line>,
+        max: usize,
+        rows: usize,
+    ) -> Vec<Line> {
+        let hidden = self.hidden(lines.len(), max);
+        let note = (hidden > 0).then(|| format!("  … {hidden} more lines (ctrl-o)"));
+        let shown = lines.len() - hidden;
+        let lines = lines.take(shown).map(|line| self.cut(line, rows));
+        lines.chain(note.map(|note| Line::new(note, DIM))).collect()
+    }
+
+    /// One line is never hidden: saying so would take as much room.
+    fn hidden(self, lines: usize, max: usize) -> usize {
+        if self == Self::Whole || lines <= max + 1 { 0 } else { lines - max }
     }
 
     /// At most about `rows` of the line.
@@ -46,11 +55,10 @@ impl Fit {
     /// The last `max` lines of what a program printed.
     pub fn output(self, text: &str, max: usize) -> Vec<Line> {
         let text = text.trim_end();
-        let hidden = Some(text.lines().count().saturating_sub(max));
-        let hidden = hidden.filter(|&hidden| hidden > 1 && self != Self::Whole);
+        let hidden = self.hidden(text.lines().count(), max);
         let note =
-            hidden.map(|n| Line::new(format!("{GUTTER}… {}", count(n, "earlier line")), DIM));
-        let lines = text.lines().skip(hidden.unwrap_or(0)).map(|line| self.cut(printed(line), 1));
+            (hidden > 0).then(|| Line::new(format!("{GUTTER}… {hidden} earlier lines"), DIM));
+        let lines = text.lines().skip(hidden).map(|line| self.cut(printed(line), 1));
         note.into_iter().chain(lines).collect()
     }
 }
@@ -70,8 +78,8 @@ pub fn notice(mark: &str, text: &str, style: Style) -> Vec<Line> {
 
 pub fn prompt(text: &str, fit: Fit) -> Vec<Line> {
     let (typed, attached) = attachments::split(text);
-    let line = |text| fit.cut(Line::marked("┃ ", ACCENT).and(text, BOLD), 20);
-    let mut lines = fit.head(typed.lines().map(line).collect(), 20);
+    let line = |text| Line::marked("┃ ", ACCENT).and(text, BOLD);
+    let mut lines = fit.head(lines_of(typed).map(line), 20, 20);
     lines.extend(attached.map(|path| Line::marked("┃ ", ACCENT).and(format!("+ {path}"), DIM)));
     lines
 }
@@ -102,16 +110,20 @@ impl Call {
     }
 
     /// What it changes in a file, if it is a `write` or an `edit`.
-    pub fn change(&self) -> Vec<Line> {
+    pub fn change(&self, fit: Fit) -> Vec<Line> {
         match (&*self.name, self.text("content"), self.text("old").zip(self.text("new"))) {
             ("write", Some(content), _) => {
                 let mut code = Highlighter::new(self.text("path").unwrap_or_default());
-                content.lines().map(|line| code.add(Line::marked("  + ", GOOD), line)).collect()
+                fit.head(
+                    lines_of(content).map(|line| code.add(Line::marked("  + ", GOOD), line)),
+                    12,
+                    4,
+                )
             }
             ("edit", _, Some((old, new))) => {
                 let everywhere = self.arguments["all"] == true;
                 let note = everywhere.then(|| Line::new("  wherever it occurs:", DIM));
-                note.into_iter().chain(diff(old, new)).collect()
+                note.into_iter().chain(fit.head(diff(old, new).into_iter(), 40, 4)).collect()
             }
             _ => Vec::new(),
         }
@@ -128,7 +140,7 @@ impl Call {
             }
             output = printed;
         }
-        let (is_ok, change) = (outcome == Outcome::Ok, self.change());
+        let (is_ok, change) = (outcome == Outcome::Ok, self.change(fit));
         let only_looks = is_ok && matches!(&*self.name, "read" | "glob" | "grep" | "fetch");
         let mut title = fit.cut(self.title(mark, style), 3);
         if !word.is_empty() {
@@ -148,10 +160,7 @@ impl Call {
         }
         let is_command = self.name == "bash";
         lines.extend(match outcome {
-            Outcome::Ok if !change.is_empty() => {
-                let max = if self.name == "edit" { 40 } else { 12 };
-                fit.head(change.into_iter().map(|line| fit.cut(line, 4)).collect(), max)
-            }
+            Outcome::Ok if !change.is_empty() => change,
             Outcome::Ok if only_looks && fit != Fit::Whole => Vec::new(),
             Outcome::NotStarted => Vec::new(),
             Outcome::Denied | Outcome::Unknown => reason(output, fit),
@@ -177,12 +186,23 @@ fn look(outcome: Outcome) -> (&'static str, Style, &'static str) {
 
 /// Words for people, whose start matters most.
 pub fn reason(text: &str, fit: Fit) -> Vec<Line> {
-    let line = |text| fit.cut(Line::marked(GUTTER, DIM).and(text, DIM), 4);
-    fit.head(text.trim_end().lines().map(line).collect(), 5)
+    let line = |text| Line::marked(GUTTER, DIM).and(text, DIM);
+    fit.head(lines_of(text.trim_end()).map(line), 5, 4)
+}
+
+fn lines_of(text: &str) -> impl ExactSizeIterator<Item = &str> {
+    Vec::from_iter(text.lines()).into_iter()
 }
 
 fn diff(old: &str, new: &str) -> Vec<Line> {
-    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+    let (mut old_lines, mut new_lines) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+    // A line end that only one has joins or splits lines, and must show.
+    match (old.ends_with('\n'), new.ends_with('\n')) {
+        (true, false) if !new.is_empty() => old_lines.push(""),
+        (false, true) if !old.is_empty() => new_lines.push(""),
+        _ => {}
+    }
+    let (old, new) = (old_lines, new_lines);
     let deadline = Some(Instant::now() + DIFF_TIME);
     let operations = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline);
     let mut lines = Vec::new();

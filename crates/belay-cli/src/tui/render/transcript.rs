@@ -31,6 +31,7 @@ pub struct Transcript {
     is_compact: bool,
     reply: Option<Markdown>,
     reasoning: String,
+    last_prompt: Option<u64>,
     pub calls: Vec<Running>,
     pub turn_began_ms: Option<u64>,
     /// When the next attempt is due, and why the last one failed.
@@ -71,7 +72,13 @@ impl Transcript {
                 self.restart_clocks(time_ms);
             }
             EventKind::Answered { .. } => self.restart_clocks(time_ms),
-            EventKind::User { text, .. } => self.say(blocks::prompt(&text, self.fit())),
+            EventKind::User { text, input } => {
+                self.last_prompt = Some(input);
+                self.say(blocks::prompt(&text, self.fit()));
+            }
+            EventKind::Withdrawn { input } if self.last_prompt == Some(input) => {
+                self.tell("↩", "That prompt was taken out of the model's history", DIM);
+            }
             EventKind::Text { text } => self.stream(&text),
             EventKind::Reasoning { text } => {
                 self.retry = None;

@@ -31,7 +31,7 @@ pub const COMMANDS: &[Command] = &[
     command("help", "", "keys and commands"),
     command("model", "[MODEL]", "change the model"),
     command("set", "FLAGS", "change settings, as `belay set` does"),
-    command("cost", "", "what the pod has used"),
+    command("cost", "", "what the pod and its children have used"),
     command("compact", "", "summarise the history"),
     command("fork", "[NAME]", "go on in a copy of this pod"),
     command("new", "", "start another pod here"),
@@ -114,7 +114,7 @@ impl Session<'_> {
 
     fn cost(&mut self) {
         let Some(status) = &self.status else { return };
-        let (spend, used) = (status.summary.spend, tokens(status.context_tokens));
+        let (spend, used) = (status.summary.tree_spend, tokens(status.context_tokens));
         let unknown = || format!("unknown: no price is set for {}", status.model);
         let rows = [
             ("cost", spend.cost.map_or_else(unknown, |_| cost(spend.cost))),

@@ -210,7 +210,8 @@ impl Session<'_> {
     async fn page(&mut self) -> Result {
         let file = tempfile::Builder::new().prefix("belay-").tempfile()?;
         let (width, colour) = (self.terminal.width(), self.terminal.has_colour());
-        records::write_all(self.store, &self.name, width, colour, &file).await?;
+        let writing = records::write_all(self.store, &self.name, width, colour, &file);
+        self.terminal.unless_interrupted(writing).await?;
         self.open_with("${PAGER:-less +G}", file.path()).await
     }
 

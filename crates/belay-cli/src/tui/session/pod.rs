@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use belay::{Done, Error, ErrorKind, Event, EventKind, Job, Method, Mode, Reply, State};
+use belay::{Child, Done, Error, ErrorKind, Event, EventKind, Job, Method, Mode, Reply, State};
 use tokio::time::Instant;
 
 use super::{Asking, Pick, Session};
@@ -40,11 +40,14 @@ pub enum Sent {
 impl Session<'_> {
     /// Reaches the pod's host, starting one if need be.
     pub(super) async fn connect(&mut self, flags: &Options) -> Result {
-        let mut client = self.store.start_for(&self.name, flags, Life::WhileNeeded).await?;
-        let status = client.status().await?;
+        let reach = async {
+            let mut client = self.store.start_for(&self.name, flags, Life::WhileNeeded).await?;
+            Ok((client.status().await?, client))
+        };
+        let (status, client) = self.terminal.unless_interrupted(reach).await?;
         self.folder = options_of(&status.summary.settings)?.folder.unwrap_or_default();
         for asked in &status.approvals {
-            self.note_question(Question { pod: self.name.clone(), asked: asked.clone() });
+            self.note_question(Question::new(&self.name, asked.clone()));
         }
         (self.wire, self.status) = (Some(Wire::new(client)), Some(status));
         self.send(Method::Subscribe { after: Some(self.last_seq) }, Sent::Other(None));
@@ -110,6 +113,10 @@ impl Session<'_> {
         jobs.filter(|job| job.ended.is_none())
     }
 
+    pub(super) fn children(&self) -> impl Iterator<Item = &Child> {
+        self.status.iter().filter(|_| self.wire.is_some()).flat_map(|status| &status.children)
+    }
+
     /// Whether anything would go on after the user has left.
     pub(super) fn has_work(&self) -> bool {
         self.is_at_work() || self.jobs().next().is_some()
@@ -149,9 +156,7 @@ impl Session<'_> {
     pub(super) fn on_event(&mut self, event: Event) {
         let pod = &*event.pod;
         match &event.kind {
-            EventKind::Approval(asked) => {
-                self.note_question(Question { pod: pod.into(), asked: asked.clone() })
-            }
+            EventKind::Approval(asked) => self.note_question(Question::new(pod, asked.clone())),
             EventKind::Answered { id, .. } => self.questions.retain(|it| it.asked.id != *id),
             EventKind::ToolResult { id, .. } => {
                 self.questions.retain(|it| it.pod != pod || it.asked.call != *id)
@@ -188,13 +193,10 @@ impl Session<'_> {
                     self.send(Method::Withdraw { input }, Sent::Retract);
                 }
             }
-            Sent::Retract => {
-                self.hint = Some("The prompt was taken back: the model will not see it")
-            }
             Sent::Answer(id) => self.questions.retain(|it| it.asked.id != id),
             Sent::Stop => self.wire = None,
             Sent::Other(Some(words)) => self.transcript.tell("◆", &words, DIM),
-            Sent::Status | Sent::Prompt { .. } | Sent::Other(None) => {}
+            Sent::Status | Sent::Prompt { .. } | Sent::Retract | Sent::Other(None) => {}
         }
     }
 
@@ -244,7 +246,7 @@ impl Session<'_> {
                 self.terminal.bell()?;
             }
             (Some((_, Asking::From(from))), _) if *from <= Instant::now() => {
-                if self.editor.is_empty() {
+                if self.editor.is_empty() && self.dialog.is_none() {
                     self.offer_answers()
                 } else {
                     self.set_asking(Asking::Deferred)

@@ -1,6 +1,6 @@
 //! The live rows: what is under way, the editor and the status line.
 
-use belay::{InboxItem, State};
+use belay::{Child, InboxItem, State};
 
 use super::{Asking, Dialog, Sent, Session};
 use crate::output::{cost, first_line, tokens};
@@ -20,6 +20,7 @@ impl Session<'_> {
         rows.extend(
             self.activity(now).iter().flat_map(|line| line.wrap(width).into_iter().take(3)),
         );
+        rows.extend(self.busy_children());
         rows.extend(self.pending());
 
         let (rule, mut cursor) = (Line::new("─".repeat(width), DIM), None);
@@ -58,6 +59,7 @@ impl Session<'_> {
             _ if self.awaits(|sent| matches!(sent, Sent::Stop)) => {
                 (spin, "Stopping".into(), "esc twice kills")
             }
+            _ if self.exit.is_some() => (spin, "Sending the prompt".into(), "ctrl-d leaves now"),
             (State::Running, _) if self.awaits(|sent| matches!(sent, Sent::Cancel)) => {
                 (spin, "Cancelling".into(), "esc again kills")
             }
@@ -82,13 +84,29 @@ impl Session<'_> {
                 };
                 (spin, format!("{verb} {}", began.unwrap_or_default()), keys)
             }
-            (State::Idle, _) => ("◌", format!("Waiting for {}", waiting_on?), ""),
+            (State::Idle, _) => ("◌", format!("Waiting for {}", waiting_on?), "esc cancels"),
         };
         let style = if mark == spin { ACCENT } else { WARN };
         let line = Line::marked(format!("{mark} "), style).and(words.trim_end(), BOLD);
         let keys = Line::new(format!(" · {keys}"), DIM)
             .clip(self.terminal.width().saturating_sub(line.width()));
         Some(if keys.width() > 4 { line.join(&keys) } else { line })
+    }
+
+    fn busy_children(&self) -> impl Iterator<Item = Line> {
+        let row = |Child { name, standing, .. }: &Child| {
+            let state = match (&standing.stalled, standing.status) {
+                (Some(stall), _) if !standing.busy => {
+                    stall.cause.clone().unwrap_or("paused".into())
+                }
+                (_, State::Idle) => "waiting".into(),
+                (_, state) => state.to_string(),
+            };
+            let steps = count(standing.spend.steps as usize, "step");
+            Line::new(format!("  └ {name}"), PLAIN).and(format!(" · {steps} · {state}"), DIM)
+        };
+        let has_work = |child: &&Child| child.standing.busy || child.standing.stalled.is_some();
+        self.children().filter(has_work).take(MENU_ROWS).map(row)
     }
 
     /// Input that the model has not had yet.
@@ -130,13 +148,14 @@ impl Session<'_> {
                 }
                 None => (format!("context {}", tokens(status.context_tokens)), DIM),
             };
-        let (spend, settings) = (status.summary.spend, &status.summary.settings.host);
+        let (spend, settings) = (status.summary.tree_spend, &status.summary.settings.host);
         let counted = |number, noun| (number > 0).then(|| (count(number, noun), ACCENT));
         let model = status.model.split_once('/').map_or(&*status.model, |(_, model)| model);
         let parts = [
             Some((first_line(model, width / 2), DIM)),
             Some(context),
             spend.cost.filter(|_| spend.steps > 0).map(|_| (cost(spend.cost), DIM)),
+            counted(self.children().count(), "child pod"),
             counted(self.jobs().count(), "job"),
             settings
                 .get("approve")

@@ -2,11 +2,12 @@
 
 mod screen;
 
+use std::collections::VecDeque;
 use std::io::{IsTerminal, Write};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyEvent, KeyEventKind};
+use crossterm::event::{Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode, is_raw_mode_enabled};
 use futures_util::StreamExt;
 use tokio::process::Command;
@@ -25,6 +26,7 @@ const LEAVE_FULL: &str = "\x1b[?1049l";
 /// Nothing is drawn until the size has held this long. tmux reports a drag only every 250 ms, and
 /// in between its true size is unknown.
 const RESIZE_SETTLES: Duration = Duration::from_millis(300);
+const MAX_AHEAD: usize = 4096;
 
 pub enum Input {
     Key(KeyEvent),
@@ -37,6 +39,7 @@ pub struct Terminal {
     screen: Screen,
     /// Made when it is first read, and dropped while another program reads.
     input: Option<EventStream>,
+    ahead: VecDeque<Input>,
     settles: Option<Instant>,
     is_full: bool,
 }
@@ -58,7 +61,8 @@ impl Terminal {
             let _ = (write(&format!("{LEAVE_FULL}\x1b[999B\r\n")), restore());
             report(panic);
         }));
-        let mut terminal = Self { screen, input: None, settles: None, is_full: false };
+        let mut terminal =
+            Self { screen, input: None, ahead: VecDeque::new(), settles: None, is_full: false };
         terminal.take()?;
         Ok(terminal)
     }
@@ -117,8 +121,34 @@ impl Terminal {
         if is_full { self.clear() } else { Ok(()) }
     }
 
+    /// Waits for `work`, unless the user presses Ctrl-C. Other input is kept for later.
+    pub async fn unless_interrupted<T>(
+        &mut self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            tokio::select! {
+                done = &mut work => return done,
+                input = self.read(), if self.ahead.len() < MAX_AHEAD => match input? {
+                    Input::Key(KeyEvent { code: KeyCode::Char('c'), modifiers: KeyModifiers::CONTROL, .. }) => {
+                        return Err(Failure { status: 130, message: "gave up waiting".into() });
+                    }
+                    input => self.ahead.push_back(input),
+                },
+            }
+        }
+    }
+
     /// Cancel safe.
     pub async fn next(&mut self) -> Result<Input> {
+        match self.ahead.pop_front() {
+            Some(input) => Ok(input),
+            None => self.read().await,
+        }
+    }
+
+    async fn read(&mut self) -> Result<Input> {
         loop {
             let settled = sleep_until(self.settles.unwrap_or_else(Instant::now));
             let event = tokio::select! {
