@@ -63,13 +63,14 @@ impl<T: Clone> Menu<T> {
     }
 
     pub fn view(&self, max_rows: usize) -> Vec<Line> {
-        let column = self.choices.iter().map(|choice| cells(&choice.label)).max().unwrap_or(0);
+        let noted = self.choices.iter().filter(|choice| !choice.note.is_empty());
+        let column = noted.map(|choice| cells(&choice.label)).max().unwrap_or(0);
         let row = |(at, choice): (usize, &Choice<T>)| {
             let (mark, style) =
                 if at == self.selected { ("› ", ACCENT.bold()) } else { ("  ", PLAIN) };
             let key = choice.key.map(|key| format!("[{key}] ")).unwrap_or_default();
             let line = Line::new(mark, style).and(key, ACCENT).and(&choice.label, style);
-            let gap = " ".repeat(column - cells(&choice.label) + 2);
+            let gap = " ".repeat(column.saturating_sub(cells(&choice.label)) + 2);
             if choice.note.is_empty() { line } else { line.and(gap + &choice.note, DIM) }
         };
         let first = (self.selected + 1).saturating_sub(max_rows);

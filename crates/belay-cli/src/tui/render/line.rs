@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use anstyle::Style;
+use anstyle::{Effects, Style};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
@@ -11,6 +11,8 @@ use super::style::{DIM, PLAIN};
 use crate::output::inert;
 
 const TAB: &str = "    ";
+/// Some terminals draw the parts of a joined emoji side by side, so wrapping leaves room for that.
+const JOINER: char = '\u{200d}';
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Line {
@@ -110,7 +112,11 @@ impl Line {
     pub fn paint(&self, colour: bool) -> String {
         let mut out = String::with_capacity(self.text.len());
         for (text, style) in self.spans() {
-            let style = if colour { style } else { style.fg_color(None) };
+            let style = match style.get_fg_color() {
+                // Many terminals brighten a bold colour, past reading on a light background.
+                Some(_) if colour => style.effects(style.get_effects().remove(Effects::BOLD)),
+                _ => style.fg_color(None),
+            };
             let _ = write!(out, "{style}{text}{style:#}");
         }
         out
@@ -134,7 +140,8 @@ pub fn rows(text: &str, width: usize, hang: usize) -> Vec<Range<usize>> {
         // The last place where the row could end, and the columns used up to there.
         let (mut used, mut chance, mut after_gap) = (0, None, false);
         for (at, grapheme) in text.grapheme_indices(true) {
-            let (size, is_space) = (cells(grapheme), grapheme == " ");
+            let (size, is_space): (usize, _) =
+                (grapheme.split(JOINER).map(cells).sum(), grapheme == " ");
             let may_start_row = (after_gap || size == 2) && !"、。，！？）」".contains(grapheme);
             if may_start_row && !is_space && used > hang {
                 chance = Some((at, used));

@@ -132,7 +132,8 @@ impl Transcript {
             EventKind::Notification { text, .. } => ("Notification".into(), text),
             EventKind::Note { text } => ("Note to the model".into(), text),
             EventKind::Compaction { summary } => ("Earlier history was summarised".into(), summary),
-            EventKind::Job(Job { id, label, ended: Some(how), .. }) => {
+            // The end of one that is waited for comes as a notification.
+            EventKind::Job(Job { id, label, ended: Some(how), waited: false, .. }) => {
                 (format!("Job {id} ({}) {how}", first_line(&label, 60)), String::new())
             }
             EventKind::PodEvent { child, event: PodEvent::ScopeSubDelegated { to, .. } } => {

@@ -217,7 +217,8 @@ impl Session<'_> {
 
     /// `program` is for the shell to expand. What it names may have arguments, quoted or not.
     async fn open_with(&mut self, program: &str, file: &std::path::Path) -> Result {
-        let script = format!("export LESS=\"-R $LESS\"; eval \"{program}\" '\"$1\"'");
+        // With the trap, a Ctrl-C that the program handles does not end the shell above it.
+        let script = format!("trap : INT; export LESS=\"-R $LESS\"; eval \"{program}\" '\"$1\"'");
         let mut shell = Command::new("sh");
         match self.terminal.lend(shell.args(["-c", &script, "belay"]).arg(file)).await?? {
             status if status.success() => Ok(()),

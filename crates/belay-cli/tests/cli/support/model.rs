@@ -16,6 +16,7 @@ pub struct Reply {
     calls: usize,
     stalls: bool,
     refusal: Option<(u16, String)>,
+    headers: String,
 }
 
 impl Reply {
@@ -33,6 +34,11 @@ impl Reply {
 
     pub fn refusal(status: u16, message: &str) -> Self {
         Self { refusal: Some((status, message.into())), ..Self::default() }
+    }
+
+    /// For a refusal.
+    pub fn and_header(self, header: &str) -> Self {
+        Self { headers: format!("{}{header}\r\n", self.headers), ..self }
     }
 
     pub fn and_text(self, text: &str) -> Self {
@@ -59,8 +65,11 @@ impl Reply {
 
     fn send(self, socket: &mut TcpStream) -> io::Result<()> {
         if let Some((status, message)) = self.refusal {
-            let body = json!({"error": {"message": message}});
-            return write!(socket, "HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n{body}");
+            let (headers, body) = (self.headers, json!({"error": {"message": message}}));
+            return write!(
+                socket,
+                "HTTP/1.1 {status} -\r\n{headers}connection: close\r\n\r\n{body}"
+            );
         }
         let mut out =
             "HTTP/1.1 200 -\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n"

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::support::Mock;
 
 fn told(rig: &Rig, request: usize) -> String {
     rig.model.request(request).texts("tool").pop().unwrap()
@@ -63,4 +64,31 @@ fn belay_run_asks_on_its_terminal() {
         [told(&rig, 2), told(&rig, 3)],
         ["Denied by the user: not that one", "Denied by the user."]
     );
+}
+
+#[test]
+fn a_childs_question_is_answered_from_its_parent() {
+    let rig = Rig::with(Mock::from_fn(|request| {
+        match (&*request.texts("user")[0], request.texts("assistant").len()) {
+            ("go", 0) => {
+                Reply::call("spawn_pod", json!({"name": "c", "task": "t", "scope": ["c"]}))
+            }
+            ("go", _) | (_, 1..) => Reply::text("done"),
+            _ => Reply::call("write", json!({"path": "c/a", "content": "by the child"})),
+        }
+    }));
+    rig.write("c/kept", "");
+    rig.ok(&["start", "p", "--approve", "ask"]);
+    let tty = open(&rig, &["attach", "p"]);
+    tty.press("go\r")
+        .sees("? p/c: Write")
+        .sees("+ by the child")
+        .sees("└ p/c ·")
+        .sees("1 child pod");
+    Tty::start(rig.command(&["top"]), 100, 20)
+        .sees("└ c   asking")
+        .sees("1 asking")
+        .sees("+ by the child");
+    settles(tty.sees("[y] Yes").press("y"), "The pod p/c finished");
+    assert_eq!(rig.read("c/a"), "by the child");
 }

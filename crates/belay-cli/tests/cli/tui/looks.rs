@@ -137,6 +137,27 @@ fn questions_notices_and_failures() {
 }
 
 #[test]
+fn a_job_and_a_compaction() {
+    let long = "A long answer.\n".repeat(3);
+    let rig = Rig::new([
+        Reply::call("bash", json!({"command": "cat gate", "background": true})),
+        Reply::text("Waiting."),
+        Reply::text(&long),
+        Reply::text("The summary."),
+    ]);
+    assert!(
+        std::process::Command::new("mkfifo").arg(rig.work.join("gate")).status().unwrap().success()
+    );
+    let tty = visit(&rig, 100, &[], |tty| {
+        tty.press("work\r").sees("Waiting for job 1");
+        release(&rig);
+        settles(tty, "A long answer.");
+        settles(tty.press("/compact\r"), "The summary.");
+    });
+    assert_snapshot("job-and-compaction", &rig, &tty);
+}
+
+#[test]
 fn the_live_rows_of_a_paused_pod() {
     let rig = Rig::new([blocked().and_call("write", json!({"path": "b", "content": ""}))]);
     rig.ok(&["start", "p"]);

@@ -1,6 +1,6 @@
 //! Cancel, pause and leave.
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::*;
@@ -49,7 +49,8 @@ fn a_prompt_cancelled_before_any_reply_returns_to_the_editor() {
     let tty = open(&rig, &[]);
     tty.press("a tpyo\r");
     rig.model.request(0);
-    tty.press(ESC).sees("› a tpyo").press(&ctrl('w')).press("typo\r").sees("so far");
+    tty.press(ESC).sees("out of the model's history").sees("› a tpyo");
+    tty.press(&ctrl('w')).press("typo\r").sees("so far");
     assert_eq!(rig.model.request(1).texts("user"), ["a typo"]);
     settles(tty.press(ESC), "so far\n\n■ Cancelled");
     tty.press("next\r");
@@ -129,8 +130,32 @@ fn a_host_that_dies_is_started_again_by_the_next_prompt() {
     let tty = open(&rig, &[]);
     tty.press("go\r").sees("│ waiting");
     let host = rig.listed(&pod(&rig))["pid"].as_i64().unwrap() as i32;
-    rustix::process::kill_process(rustix::process::Pid::from_raw(host).unwrap(), Signal::KILL)
-        .unwrap();
+    kill_process(Pid::from_raw(host).unwrap(), Signal::KILL).unwrap();
     settles(tty.sees("stopped ·").press("again\r").sees("outcome unknown"), "done");
     assert_eq!(tty.text().matches("┃ go").count(), 1);
+}
+
+#[test]
+fn a_host_that_is_stuck_keeps_nobody() {
+    let rig = Rig::new([]);
+    rig.ok(&["start", "p"]);
+    let mut attached = open(&rig, &["attach", "p"]);
+    let host = Pid::from_raw(rig.listed("p")["pid"].as_i64().unwrap() as i32).unwrap();
+    kill_process(host, Signal::STOP).unwrap();
+    let left = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        let mut late = Tty::start(rig.command(&["attach", "p"]), 80, 24);
+        late.sees("starting").press(&ctrl('c'));
+        late.exits(130);
+        attached.press("hi\r/detach\r").sees("ctrl-d leaves now").press(&ctrl('d'));
+        attached.exits(0);
+    }));
+    kill_process(host, Signal::CONT).unwrap();
+    left.unwrap();
+}
+
+#[test]
+fn a_retry_counts_down_and_can_be_cancelled() {
+    let rig = Rig::new([Reply::refusal(429, "slow down").and_header("retry-after: 900")]);
+    let tty = open(&rig, &[]);
+    settles(tty.press("go\r").sees("Trying again in 14m").press(ESC), "› go");
 }
