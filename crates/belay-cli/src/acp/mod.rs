@@ -36,8 +36,9 @@ use crate::signals::Signals;
 
 /// How many requests may wait for their answer before reading does.
 const UNANSWERED: usize = 4096;
-/// At the end: how long an editor that does not read is waited for.
-const LAST_LINES: Duration = Duration::from_millis(500);
+/// Once the pods have stopped: how long the last answers, and an editor that does not read them,
+/// are waited for.
+const LAST_LINES: Duration = Duration::from_secs(3);
 
 pub async fn serve(store: &Store, flags: Options) -> Result {
     let mut signals = Signals::catch()?;
@@ -60,11 +61,14 @@ pub async fn serve(store: &Store, flags: Options) -> Result {
     };
     let stopped = signals.unless_caught(connection.shut_down()).await?;
     let last_lines = async move {
-        while connection.work.next().await.is_some() {}
+        while let Some(opened) = connection.work.next().await {
+            connection.adopt(opened);
+            let _ = connection.shut_down().await;
+        }
         drop(connection);
         written.await
     };
-    let _ = tokio::time::timeout(LAST_LINES, last_lines).await;
+    let _ = signals.unless_caught(tokio::time::timeout(LAST_LINES, last_lines)).await;
     ended.and(stopped)
 }
 
@@ -124,33 +128,13 @@ impl Connection {
                 } = read(params)?;
                 self.open(Greeting::New(id), None, Place::new(cwd, dirs, mcp_servers)?);
             }
-            "session/load" => {
-                let acp::LoadSessionRequest {
-                    session_id,
-                    cwd,
-                    additional_directories: dirs,
-                    mcp_servers,
-                    ..
-                } = read(params)?;
-                self.open(
-                    Greeting::Load(id),
-                    Some(session_id),
-                    Place::new(cwd, dirs, mcp_servers)?,
-                );
-            }
-            "session/resume" => {
-                let acp::ResumeSessionRequest {
-                    session_id,
-                    cwd,
-                    additional_directories: dirs,
-                    mcp_servers,
-                    ..
-                } = read(params)?;
-                self.open(
-                    Greeting::Resume(id),
-                    Some(session_id),
-                    Place::new(cwd, dirs, mcp_servers)?,
-                );
+            "session/load" | "session/resume" => {
+                // A load has the same parameters.
+                let asked: acp::ResumeSessionRequest = read(params)?;
+                let place = Place::new(asked.cwd, asked.additional_directories, asked.mcp_servers)?;
+                let greeting =
+                    if method == "session/load" { Greeting::Load } else { Greeting::Resume };
+                self.open(greeting(id), Some(asked.session_id), place);
             }
             "session/prompt" => {
                 let acp::PromptRequest { session_id, prompt, .. } = read(params)?;

@@ -122,3 +122,11 @@ fn a_pod_of_another_host_and_a_missing_model_are_explained() {
             .contains("ANTHROPIC_API_KEY")
     );
 }
+
+#[test]
+fn a_request_just_before_the_end_of_input_is_answered() {
+    let rig = Rig::new([]);
+    let mut editor = Editor::new(&rig);
+    editor.send("session/new", editor.place.clone());
+    assert!(editor.quit().stdout.contains("sessionId"));
+}
