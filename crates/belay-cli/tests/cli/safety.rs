@@ -7,5 +7,6 @@ mod fetch;
 mod rules;
 mod shell;
 mod stage;
+mod stopping;
 mod watch;
 mod work;

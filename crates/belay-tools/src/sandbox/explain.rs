@@ -63,6 +63,10 @@ impl Confinement {
             let why = "commands have no network, and reach only servers that this pod started";
             (if has_mounts { why } else { "commands have no network" }.into(), "network")
         } else if says(&READ_ONLY) || (!has_mounts && says(&DENIED)) {
+            if let Some(root) = self.layout.rights.write.iter().find(|root| !root.exists()) {
+                let root = root.display();
+                return Some(format!("Commands cannot create {root}: use `write` for that first"));
+            }
             let why = "commands write only in the scope and $TMPDIR, and not git's hooks or config";
             (why.into(), "off")
         } else {

@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use belay::call::{Command, Keepers, Stdio};
+use belay::call::{Command, Keepers, Stdio, Task};
 use belay::{AnyTool, Cx};
 
 pub(crate) use self::bash::{Bash, Reach};
@@ -27,7 +27,7 @@ use crate::sandbox::{self, Confinement, Sandbox};
 use crate::scope::{Layout, Scopes};
 
 /// By now a request has left, and the machine is idle until the model answers.
-const REQUEST_IS_OUT: Duration = Duration::from_millis(20);
+const REQUEST_IS_OUT: Duration = Duration::from_millis(50);
 
 /// Nobody is there to answer a prompt or close an editor.
 const UNATTENDED: [(&str, &str); 5] = [
@@ -80,12 +80,12 @@ impl Shell {
         tokio::task::spawn_blocking(move || keepers.warm_up());
         // For the first pod alone: of many, most may never run a command.
         if self.scopes.rights().confines() && sandbox::take_head_start() {
-            let shell = Arc::downgrade(self);
-            tokio::spawn(async move {
-                tokio::time::sleep(REQUEST_IS_OUT).await;
-                let shell = shell.upgrade()?;
-                shell.confine(shell.scopes.layout().ok()?, Reach::On).await.ok()
-            });
+            let shell = self.clone();
+            self.scopes.pod.attend(Task::cooperative(|cx| async move {
+                cx.interruptible(tokio::time::sleep(REQUEST_IS_OUT)).await?;
+                // To its end, so that a shutdown finds its placeholders to clear away.
+                shell.confine(shell.scopes.layout()?, Reach::On).await.map(drop)
+            }));
         }
     }
 

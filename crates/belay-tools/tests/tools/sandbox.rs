@@ -83,6 +83,7 @@ async fn it_writes_only_its_part_of_the_folder() {
     pod.can("cat x b/x >a/new").await;
     pod.cannot("touch x").await;
     pod.cannot("touch b/new").await;
+    assert_has(pod.cannot("mkdir later").await, "use `write`");
     pod.rig.ok("write", json!({"path": "later/x", "content": ""})).await;
     pod.can("touch later/y").await;
     // Another pod turns its part into a link.
