@@ -67,8 +67,8 @@ async fn turn(pod: &PodHandle) -> Result<f64> {
     let (mut events, began) = (pod.events(), Instant::now());
     pod.run("go").await?;
     let mut has_run = false;
-    while let Some(event) = events.next().await? {
-        match event.kind {
+    while let Some(event) = events.next().await {
+        match event?.kind {
             EventKind::ToolResult { outcome, .. } => has_run = outcome == Outcome::Ok,
             EventKind::TurnEnd { .. } => break,
             _ => {}
