@@ -132,3 +132,23 @@ fn it_says_what_is_missing() {
     command.env_remove("BELAY_MODEL").env_remove("BELAY_BASE_URL");
     Tty::start(command, 80, 24).exits(2).sees("no model is set");
 }
+
+#[test]
+fn no_mix_of_keys_and_markup_breaks_it() {
+    const TEXTS: &str = "a,é,e\u{301},日本,👩‍👩‍👧,\u{200d}, , ,\t,\n,\n\n,\r,```,~~~,```py\n,\n|,|,\n|-|-|\n,*,`,\",\\,[,](,- ,> ,# ,1. ,/*,@,\u{202e}";
+    const KEYS: &str = "\x01,\x02,\x05,\x06,\x0b,\x15,\x17,\x19,\x1f,\x7f,\n,\x1bb,\x1bf,\x1bd,\x1b[A,\x1b[B,\x1b[3~";
+    let (texts, keys) = (Vec::from_iter(TEXTS.split(',')), Vec::from_iter(KEYS.split(',')));
+    let mut random = fastrand::Rng::with_seed(8);
+    let pieces = (0..5000).map(|_| *random.choice(&texts).unwrap());
+    let rig = Rig::new([pieces.fold(Reply::default(), Reply::and_text).and_text("\n\nthe end")]);
+    let tty = Tty::start(rig.command(&[]), 24, 12);
+    settles(tty.sees("idle").press("go\r"), "the end");
+    for _ in 0..1500 {
+        match random.choice(&texts).filter(|_| random.bool()) {
+            Some(text) => tty.press(&format!("\x1b[200~{text}\x1b[201~")),
+            None => tty.press(random.choice(&keys).unwrap()),
+        };
+    }
+    tty.press(" \nstill here").sees("still here");
+    assert_eq!(tty.text().matches(&"─".repeat(24)).count(), 2);
+}
