@@ -4,6 +4,7 @@
 
 mod compaction;
 mod disk;
+mod fixture;
 mod hooks;
 mod inbox;
 mod jobs;

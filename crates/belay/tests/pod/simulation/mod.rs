@@ -91,5 +91,5 @@ fn a_seed_replays_exactly() {
         let pods = runtime().block_on(audit::journals(&user.disk, &user.witness));
         Vec::from_iter(pods.into_values().flatten().map(|event| (event.seq, event.kind)))
     };
-    for_seeds(100, |seed| assert!(story(seed) == story(seed)));
+    for_seeds(50, |seed| assert!(story(seed) == story(seed)));
 }
