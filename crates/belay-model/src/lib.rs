@@ -29,6 +29,9 @@ mod conversation;
 mod draft;
 mod error;
 mod facts;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod http;
 mod message;
 mod model;

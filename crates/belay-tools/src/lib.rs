@@ -18,6 +18,9 @@
 mod coding;
 mod fetch;
 mod files;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod memory;

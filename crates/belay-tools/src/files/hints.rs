@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use belay::{Cx, Interrupted};
 use memchr::memmem::Finder;
+use unicode_normalization::UnicodeNormalization;
 
 use super::text::{MAX_LINE, clip, count_lines};
 
@@ -49,6 +50,9 @@ pub fn miss(text: &str, old: &str, cx: &Cx) -> Result<String, Interrupted> {
     let letters = |text| non_blank(text).map(|(_, byte)| byte);
     if letters(&text[near.clone()]).eq(letters(old)) {
         message += " It differs only in white space from the text below.";
+    } else if lines.len() < MAX_QUOTED && folded(lines).contains(&folded(old)) {
+        message += " The text below only looks the same: it spells an accent or a space in \
+                    another way. Leave that out of `old`.";
     } else if old.contains('\n')
         && let Some(absent) = old.lines().take(500).find(|line| !lines.contains(line))
     {
@@ -63,6 +67,10 @@ pub fn miss(text: &str, old: &str, cx: &Cx) -> Result<String, Interrupted> {
         let _ = write!(message, "\n{number}\t{}", clip(line, std::mem::take(&mut focus), MAX_LINE));
     }
     Ok(message)
+}
+
+fn folded(text: &str) -> String {
+    text.nfkd().collect()
 }
 
 fn non_blank(text: &str) -> impl DoubleEndedIterator<Item = (usize, u8)> {

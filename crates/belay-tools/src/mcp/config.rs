@@ -37,11 +37,12 @@ pub struct Server {
 }
 
 impl Server {
-    /// Fails unless it has one of `command` and `url`.
+    /// Fails unless it has one of `command` and `url`, and time for a call.
     pub fn check(&self) -> Result<()> {
         match (&self.command, &self.url) {
             (Some(_), Some(_)) => bail!("it has both `command` and `url`: keep one"),
             (None, None) => bail!("it needs a `command` or a `url`"),
+            _ if self.timeout_s == Some(0) => bail!("its `timeout_s` must be at least 1"),
             _ => Ok(()),
         }
     }

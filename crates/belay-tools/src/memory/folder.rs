@@ -83,12 +83,15 @@ impl<'a> Folder<'a> {
         Ok(Some((original, bytes)))
     }
 
-    /// The text of a note or, if a person made it too long, of its start.
-    pub fn text(&self, name: &str) -> io::Result<String> {
-        let file = self.open_file(&file_name(name), OFlags::RDONLY)?;
-        let mut bytes = Vec::with_capacity(4 << 10);
-        file.take(MAX_NOTE as u64).read_to_end(&mut bytes)?;
-        decode(&bytes)
+    /// The text of a note, or its start if a person made it too long, or why it has none.
+    pub fn text(&self, name: &str) -> String {
+        let read = || {
+            let file = self.open_file(&file_name(name), OFlags::RDONLY)?;
+            let mut bytes = Vec::with_capacity(4 << 10);
+            file.take(MAX_NOTE as u64).read_to_end(&mut bytes)?;
+            decode(&bytes)
+        };
+        read().unwrap_or_else(|error| format!("[Not shown: {error}.]"))
     }
 
     pub fn save(&self, name: &str, content: &[u8], original: Option<&Original>) -> io::Result<()> {

@@ -8,6 +8,7 @@ use belay::Cx;
 use rust_stemmers::{Algorithm, Stemmer};
 use rustix::fs::Stat;
 use twox_hash::XxHash3_64;
+use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::folder::{Folder, summary};
@@ -29,55 +30,80 @@ type Term = u64;
 
 #[derive(Default)]
 pub struct Index {
-    notes: HashMap<String, Note>,
+    notes: Vec<Note>,
+    /// For each term, the notes that hold it.
+    holders: HashMap<Term, Vec<Holder>>,
     watch: Option<Watch>,
 }
 
 struct Note {
+    name: String,
     stamp: Stamp,
     modified: i64,
-    /// Sorted, with repeats.
-    terms: Box<[Term]>,
+    /// In terms.
+    length: usize,
 }
 
-impl Note {
-    fn count(&self, term: Term) -> usize {
-        let first = self.terms.partition_point(|other| *other < term);
-        self.terms[first..].iter().take_while(|other| **other == term).count()
-    }
+struct Holder {
+    /// Its place in `notes`.
+    note: u32,
+    count: u32,
 }
 
 impl Index {
     pub fn refresh(&mut self, folder: &Folder, cx: &Cx) -> Result<()> {
         // Put back only at the end, so that an interrupted refresh is followed by a full one.
         let mut watch = self.watch.take();
-        let stale: Vec<(String, Stat)> = match watch.as_mut().and_then(|it| it.changes(folder)) {
+        let stale = match watch.as_mut().and_then(|it| it.changes(folder)) {
             Some(touched) => {
-                touched.iter().for_each(|name| drop(self.notes.remove(name)));
-                touched
-                    .into_iter()
-                    .filter_map(|name| folder.stat(&name).map(|s| (name, s)))
-                    .collect()
+                self.retain(|note| !touched.contains(&note.name));
+                let found = |name: String| folder.stat(&name).map(|stat| (name, stat));
+                touched.into_iter().filter_map(found).collect()
             }
             None => {
                 watch = Watch::start(folder);
                 let mut files: HashMap<_, _> = folder.list()?.into_iter().collect();
-                self.notes.retain(|name, note| files.get(name).map(stamp) == Some(note.stamp));
-                files.retain(|name, _| !self.notes.contains_key(name));
-                files.into_iter().collect()
+                self.retain(|note| {
+                    let is_current = files.get(&note.name).map(stamp) == Some(note.stamp);
+                    is_current && files.remove(&note.name).is_some()
+                });
+                files
             }
         };
         let mut stems = Stems::default();
         for (name, stat) in stale {
             cx.check()?;
-            let Ok(text) = folder.text(&name) else { continue };
-            let mut terms = [stems.of(&name).repeat(NAME_WEIGHT), stems.of(&text)].concat();
-            terms.sort_unstable();
-            let note = Note { stamp: stamp(&stat), modified: stat.st_mtime, terms: terms.into() };
-            self.notes.insert(name, note);
+            let terms = [stems.of(&name).repeat(NAME_WEIGHT), stems.of(&folder.text(&name))];
+            self.add(name, &stat, terms.concat());
         }
         self.watch = watch;
         Ok(())
+    }
+
+    fn add(&mut self, name: String, stat: &Stat, mut terms: Vec<Term>) {
+        terms.sort_unstable();
+        for repeats in terms.chunk_by(Term::eq) {
+            let holder = Holder { note: self.notes.len() as u32, count: repeats.len() as u32 };
+            self.holders.entry(repeats[0]).or_default().push(holder);
+        }
+        let (stamp, modified, length) = (stamp(stat), stat.st_mtime, terms.len());
+        self.notes.push(Note { name, stamp, modified, length });
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&Note) -> bool) {
+        let (mut places, mut kept) = (Vec::new(), 0..);
+        self.notes.retain(|note| {
+            let place = if keep(note) { kept.next() } else { None };
+            places.push(place);
+            place.is_some()
+        });
+        if self.notes.len() < places.len() {
+            self.holders.retain(|_, holders| {
+                holders
+                    .retain_mut(|it| places[it.note as usize].map(|now| it.note = now).is_some());
+                !holders.is_empty()
+            });
+        }
     }
 
     /// The best notes, each with its best line. A query with no words lists the latest.
@@ -101,7 +127,7 @@ impl Index {
 
         let mut found = String::new();
         for Hit { name, .. } in hits {
-            let text = folder.text(name).unwrap_or_default();
+            let text = folder.text(name);
             let quote = best_line(&text, &terms, &weights, &mut stems);
             let _ = writeln!(found, "{name}: {}", quote.unwrap_or_else(|| summary(&text)));
         }
@@ -115,22 +141,22 @@ impl Index {
     /// The notes that match, and each term's weight: the rarer, the heavier.
     fn score(&self, terms: &[Term]) -> (Vec<Hit<'_>>, Vec<f32>) {
         let notes = self.notes.len() as f32;
-        let mean = self.notes.values().map(|note| note.terms.len()).sum::<usize>() as f32 / notes;
-        let counts = |note| terms.iter().map(move |term| Note::count(note, *term) as f32);
-        let counts: Vec<f32> = self.notes.values().flat_map(counts).collect();
-        let weight = |column| {
-            let column = counts.iter().skip(column).step_by(terms.len());
-            let holders = column.filter(|count| **count > 0.0).count() as f32;
-            (1.0 + (notes - holders + 0.5) / (holders + 0.5)).ln()
-        };
-        let weights: Vec<f32> = (0..terms.len()).map(weight).collect();
-
-        let hits = self.notes.iter().enumerate().map(|(row, (name, note))| {
-            let damping = K1 * (1.0 - B + B * note.terms.len() as f32 / mean);
-            let counts = counts[row * terms.len()..].iter().zip(&weights);
-            let score = counts.map(|(count, weight)| weight * count / (count + damping)).sum();
-            Hit { name, score, modified: note.modified }
-        });
+        let mean = self.notes.iter().map(|note| note.length).sum::<usize>() as f32 / notes;
+        let (mut scores, mut weights) = (vec![0.0; self.notes.len()], Vec::new());
+        for term in terms {
+            let holders = self.holders.get(term).map_or(&[][..], Vec::as_slice);
+            let held = holders.len() as f32;
+            let weight = (1.0 + (notes - held + 0.5) / (held + 0.5)).ln();
+            for holder in holders {
+                let (note, count) = (holder.note as usize, holder.count as f32);
+                let damping = K1 * (1.0 - B + B * self.notes[note].length as f32 / mean);
+                scores[note] += weight * count / (count + damping);
+            }
+            weights.push(weight);
+        }
+        let notes = self.notes.iter().zip(scores);
+        let hits =
+            notes.map(|(note, score)| Hit { name: &note.name, score, modified: note.modified });
         (hits.filter(|hit| hit.score > 0.0 || terms.is_empty()).collect(), weights)
     }
 }
@@ -178,7 +204,8 @@ impl Stems {
         if let Some(term) = self.0.get(word) {
             return *term;
         }
-        let lowercase = word.to_lowercase();
+        let is_accent = |c: &char| ('\u{300}'..='\u{36f}').contains(c);
+        let lowercase = String::from_iter(word.nfkd().filter(|c| !is_accent(c))).to_lowercase();
         let stem = Stemmer::create(Algorithm::English).stem(&lowercase);
         *self.0.entry(word.into()).or_insert(XxHash3_64::oneshot(stem.as_bytes()))
     }

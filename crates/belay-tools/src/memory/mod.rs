@@ -104,8 +104,7 @@ impl Memory {
         notes.sort_by(|(a, left), (b, right)| (right.st_mtime, a).cmp(&(left.st_mtime, b)));
         let mut index = String::from("Notes in your memory:");
         for (name, _) in notes.iter().take(LISTED) {
-            let text = folder.text(name).unwrap_or_default();
-            let _ = write!(index, "\n- {name}: {}", summary(&text));
+            let _ = write!(index, "\n- {name}: {}", summary(&folder.text(name)));
         }
         if notes.len() > LISTED {
             let _ = write!(index, "\nSearch finds {} more.", notes.len() - LISTED);
@@ -201,6 +200,7 @@ impl Memory {
             }
         };
         check_size(&content)?;
+        folder::decode(&content).context("it could not be read back")?;
         folder.save(name, &content, original.as_ref())?;
         if is_known {
             seen.record(Fingerprint::of(&content));

@@ -1,6 +1,7 @@
 //! A pod's rights, worked out as rules on real paths.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -132,7 +133,9 @@ impl Layout {
 
     /// The rule that decides about `real`.
     pub fn rule(&self, real: &Path) -> (&Path, Access) {
-        let rule = real.ancestors().find_map(|path| self.rules.get_key_value(path));
+        // A search asks this of every file. Folders sort before what is in them, the nearest last.
+        let before = self.rules.range::<Path, _>((Bound::Unbounded, Bound::Included(real)));
+        let rule = before.rev().find(|(path, _)| real.starts_with(path));
         rule.map_or((Path::new("/"), Access::Outside), |(path, access)| (path, *access))
     }
 

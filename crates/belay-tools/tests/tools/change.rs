@@ -151,7 +151,8 @@ async fn random_edits_change_the_text_as_asked_and_no_other_byte() {
 
 async fn a_miss_or_an_ambiguous_match_says_how_to_mend_the_call() {
     let mut rig = Rig::new().await;
-    let text = "fn main() {\n\tlet total = 1;\n\tprint(total);\n}\naaa\n";
+    let text =
+        "fn main() {\n\tlet total = 1;\n\tprint(total);\n}\naaa\nthe cafe\u{301}\u{a0}is open\n";
     rig.put("f", text);
     for (old, hint) in [
         ("total", "matches 2 times, at lines 2, 3"),
@@ -160,6 +161,7 @@ async fn a_miss_or_an_ambiguous_match_says_how_to_mend_the_call() {
         ("\tlet total = 2;\n\tprint(total);", "first line that differs is `\tlet total = 2;`"),
         ("let total = 2;", "\n2\t\tlet total = 1;"),
         ("2\t\tlet total = 1;", "Leave out the line numbers"),
+        ("the café is open", "only looks the same"),
         ("zebra crossing", "Nothing is close"),
         ("", "`old` is empty"),
         ("sum", "the same"),

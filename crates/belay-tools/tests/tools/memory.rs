@@ -104,6 +104,13 @@ async fn notes_are_the_same_however_they_were_saved() {
         assert_eq!(search(&mut rig, "CAFÉ").await, "n: # Café");
         assert_has(rig.ok("memory", act("read", "n", "")).await, "# Café\nhours\n");
     }
+    rig.put("n.md", "Cafe\u{301}");
+    for query in ["café", "cafe"] {
+        assert_eq!(search(&mut rig, query).await, "n: Cafe\u{301}");
+    }
+    rig.put("n.md", "a\0b\0");
+    assert_has(search(&mut rig, "").await, "n: [Not shown: it is binary");
+    assert_has(rig.error("memory", act("write", "m", "a\0")).await, "could not be read back");
 }
 
 async fn a_pod_keeps_the_list_that_it_was_born_with() {

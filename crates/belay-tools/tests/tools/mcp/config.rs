@@ -26,6 +26,7 @@ async fn faults_are_named() {
         ("", "must have the form"),
         ("{\n\"mcpServers\": {“a”: 1}}", "line 2"),
         (&"[".repeat(100_000), "not valid JSON"),
+        (r#"{"mcpServers": {"a": {"command": "x", "timeout_s": 0}}}"#, "at least 1"),
         (r#"{"mcpServers": {"a": {"cmd": "x"}}}"#, "server `a`: it needs a `command` or a `url`"),
         (r#"{"mcpServers": {"a": {"command": "x", "args": "-y"}}}"#, "`args` must be a list"),
         (r#"{"mcpServers": {"a": {"command": "x", "env": {"K": []}}}}"#, "`env.K`"),
