@@ -216,6 +216,9 @@ pub enum Command {
         #[command(flatten)]
         flags: Options,
     },
+    /// Host the pods of the cluster that BELAY_CLUSTER names
+    #[command(hide = !cfg!(feature = "cluster"))]
+    Worker(Worker),
     /// Print the folder of this project's notes, which are Markdown files that you may edit
     Memory,
     /// Print a script that completes belay's commands and flags
@@ -280,4 +283,14 @@ pub struct Send {
 fn seconds(text: &str) -> Result<Span, String> {
     let plain = text.parse().ok().and_then(|n| std::time::Duration::try_from_secs_f64(n).ok());
     plain.map(Span).map_or_else(|| text.parse(), Ok)
+}
+
+#[derive(clap::Args)]
+pub struct Worker {
+    /// How many pods it hosts at once, not counting children [default: 256]
+    #[arg(long, value_name = "N")]
+    pub max_pods: Option<usize>,
+    /// How long a worker may be silent before its pods move [default: 3s]
+    #[arg(long, value_name = "DURATION")]
+    pub fail_over: Option<Span>,
 }

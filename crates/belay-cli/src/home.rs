@@ -10,6 +10,7 @@ use etcetera::BaseStrategy;
 
 use crate::config::fingerprint;
 use crate::failure::{Failure, Result};
+use crate::storage::Storage;
 
 /// The user's folders. Both are `BELAY_HOME` if that is set.
 #[derive(Clone, Debug)]
@@ -77,7 +78,7 @@ impl Home {
                 "the journal {path} is damaged: it is empty. Restore it, or delete it to start anew"
             )));
         }
-        Ok(Store { journal: Sqlite::open(path)?, home: self })
+        Ok(Store { journal: Storage::Local(Sqlite::open(path)?), home: self })
     }
 }
 
@@ -85,7 +86,7 @@ impl Home {
 #[derive(Clone, Debug)]
 pub struct Store {
     pub home: Home,
-    pub journal: Sqlite,
+    pub journal: Storage,
 }
 
 impl Store {

@@ -21,10 +21,14 @@ impl Store {
     /// As [`start`](Self::start). `life` counts only if a host is started.
     pub async fn start_for(&self, name: &str, flags: &Options, life: Life) -> Result<Client> {
         belay::check_name(name)?;
+        self.check_for_secrets(flags)?;
         let order = Order { name: name.into(), flags: flags.clone(), life };
         for _ in 0..TRIES {
             let (client, has_flags) = match self.connect(name).await? {
                 Some(client) => (Some(client), false),
+                None if let Some(cluster) = self.cluster() => {
+                    (cluster.start(name, flags).await?, false)
+                }
                 None if belay::parent_of(name).is_some() => (self.open_child(name).await?, false),
                 None => {
                     let is_new = detached::start(&order).await?;
@@ -75,6 +79,7 @@ impl Store {
 
     /// Changes the pod's settings, up or stopped.
     pub async fn configure(&self, name: &str, flags: &Options) -> Result {
+        self.check_for_secrets(flags)?;
         let method = Method::Configure(flags.patch());
         let up = async |client: &mut Client| client.request(&method).await.map(drop);
         self.reach(name, flags, up, async |_| Ok(())).await

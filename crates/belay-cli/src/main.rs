@@ -2,6 +2,11 @@
 
 mod acp;
 mod args;
+#[cfg(feature = "cluster")]
+mod cluster;
+#[cfg(not(feature = "cluster"))]
+#[path = "no_cluster.rs"]
+mod cluster;
 mod commands;
 mod config;
 mod failure;
@@ -10,6 +15,7 @@ mod host;
 mod link;
 mod output;
 mod signals;
+mod storage;
 mod telemetry;
 mod tui;
 

@@ -45,6 +45,7 @@ impl Pod {
             grace: belay_call::DEFAULT_GRACE,
             parallel_calls: DEFAULT_PARALLEL_CALLS,
             wakes_by_itself: true,
+            carries_on: false,
             tree: None,
             parent: None,
             exits_unattended: false,
@@ -165,6 +166,13 @@ impl Builder {
     /// for a caller that has some ready and wants one turn for both.
     pub fn expecting_input(mut self) -> Self {
         self.0.wakes_by_itself = false;
+        self
+    }
+
+    /// Has it and its descendants resume by themselves a turn whose host died, or
+    /// [handed it over](PodHandle::hand_over). Otherwise they reopen paused.
+    pub fn carrying_on(mut self) -> Self {
+        self.0.carries_on = true;
         self
     }
 

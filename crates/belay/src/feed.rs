@@ -42,9 +42,11 @@ pub(crate) struct Pieces<T> {
     pub text: T,
 }
 
-/// After these, the pieces streamed so far are either recorded or void.
-fn ends_attempt(kind: &EventKind) -> bool {
-    matches!(kind, EventKind::Usage { .. } | EventKind::Retry { .. } | EventKind::TurnEnd { .. })
+impl EventKind {
+    /// Whether after this the pieces streamed so far are either recorded or void.
+    pub fn ends_attempt(&self) -> bool {
+        matches!(self, Self::Usage { .. } | Self::Retry { .. } | Self::TurnEnd { .. })
+    }
 }
 
 impl Inner {
@@ -65,7 +67,7 @@ impl Feed {
         let mut inner = lock(&self.inner);
         inner.published = through;
         for event in events {
-            if ends_attempt(&event.kind) {
+            if event.kind.ends_attempt() {
                 inner.in_flight = Pieces::default();
             }
             inner.send(event);
@@ -218,7 +220,7 @@ impl Events {
             EventKind::Reasoning { text } => (text, &mut self.seen.reasoning),
             kind => {
                 self.alerts_seen += usize::from(matches!(kind, EventKind::Alert { .. }));
-                if ends_attempt(kind) {
+                if kind.ends_attempt() {
                     self.seen = Pieces::default();
                 }
                 return Some(event);

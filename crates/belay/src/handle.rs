@@ -87,6 +87,11 @@ impl PodHandle {
         self.shared.context.name()
     }
 
+    /// The pod as its tools see it.
+    pub fn context(&self) -> &crate::PodContext {
+        &self.shared.context
+    }
+
     /// Gives it a user's input: a string, or an [`Input`] that steers or interrupts.
     pub async fn run(&self, input: impl Into<Input>) -> Result<Turn> {
         self.run_for(input.into(), None).await
@@ -179,6 +184,13 @@ impl PodHandle {
     /// Ends its turn and jobs. A pod that was running reopens paused.
     pub async fn shutdown(&self) -> Result<()> {
         self.done(Method::Shutdown {}).await
+    }
+
+    /// As [`shutdown`](Self::shutdown), for a root pod that another host is to open. If that one is
+    /// [carrying on](crate::Builder::carrying_on), the turns that this interrupts go on there.
+    pub async fn hand_over(&self) -> Result<()> {
+        self.shared.context.family.handing_over.store(true, std::sync::atomic::Ordering::Relaxed);
+        self.shutdown().await
     }
 
     /// Waits until it has stopped, for whatever reason, and its socket's clients are served.

@@ -149,7 +149,10 @@ impl Pen {
     }
 
     /// Accounts for what a host that died had under way.
-    pub fn recover(&mut self) {
+    pub fn recover(&mut self, may_carry_on: bool) {
+        if self.carries_on && !may_carry_on {
+            self.append(Entry::CarryOn(false));
+        }
         for id in Vec::from_iter(self.running_jobs().map(|job| job.id)) {
             self.end_job(id, "was lost when its host died, and has no exit status", Some(""), true);
         }
@@ -166,7 +169,10 @@ impl Pen {
             let cause = Some("the host died in mid-turn".to_owned());
             self.set_status(State::Paused, Some(Reason::Error), cause.clone());
             self.append(Entry::TurnEnd { turn: self.turn, reason: Reason::Error, cause });
-            self.report_turn();
+            match may_carry_on {
+                true => _ = self.append(Entry::CarryOn(true)),
+                false => self.report_turn(),
+            }
         }
     }
 }

@@ -160,6 +160,16 @@ pub fn method(id: &Value, method: &crate::Method) -> String {
     line(Some(id), method)
 }
 
+/// The method that a request to a pod names.
+pub fn read_method(name: &str, params: Value) -> Result<crate::Method, Fault> {
+    let params = if params == json!([]) { json!({}) } else { params };
+    let request = Value::from_iter([("method", name.into()), ("params", params)]);
+    serde_path_to_error::deserialize(request).map_err(|error| {
+        let is_the_name = error.path().to_string() == "method";
+        if is_the_name { Fault::unknown_method(name) } else { Fault::bad_params(error) }
+    })
+}
+
 /// The line of a response.
 pub fn response(id: &Value, result: Result<impl Serialize, Fault>) -> String {
     #[derive(Serialize)]

@@ -30,6 +30,9 @@ pub struct Summary {
     pub spend: Spend,
     /// What it and its descendants have used, which is what its limits count.
     pub tree_spend: Spend,
+    /// The names of its children that are open, and so are hosted whenever it is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub open_children: Vec<String>,
     /// Its settings.
     pub settings: Settings,
 }

@@ -34,11 +34,19 @@ impl Store {
         let mut heads = self.journal.list().await?;
         heads.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
         let mut pods = Vec::with_capacity(heads.len());
+        let in_cluster = match self.cluster() {
+            Some(cluster) => Some(cluster.up().await?),
+            None => None,
+        };
         for head in heads {
             let mut summary = head.summary()?;
-            let address = Address::read(&self.home.runtime_dir(&head.name));
-            // A host whose backlog is full is there too.
-            let is_up = address.is_some() && !matches!(self.connect(&head.name).await, Ok(None));
+            let address =
+                Address::read(&self.home.runtime_dir(&head.name)).filter(|_| in_cluster.is_none());
+            let is_up = match &in_cluster {
+                Some(up) => up.contains(&head.name),
+                // A host whose backlog is full is there too.
+                None => address.is_some() && !matches!(self.connect(&head.name).await, Ok(None)),
+            };
             if !is_up {
                 if summary.status == State::Running {
                     summary.paused_by = Some(Reason::Error);

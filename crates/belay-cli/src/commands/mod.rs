@@ -36,7 +36,7 @@ pub async fn dispatch(Args { command, continues, flags }: Args) -> Result {
         }
         Some(Command::Demo) => return demo::demo().await,
         Some(Command::Completions { shell }) => return completions(shell),
-        _ => Home::find().and_then(Home::open),
+        _ => Store::open().await,
     };
     let done = match command {
         Some(Command::Host) => detached::serve(store.clone()).await,
@@ -96,6 +96,7 @@ async fn with_store(store: &Store, command: Command) -> Result {
         Command::Fork { name, new, at } => control::fork(store, &name, &new, at).await,
         Command::Rm { older_than: Some(age), .. } => rm::older_than(store, age.0).await,
         Command::Rm { names, force, .. } => rm::named(store, &names, force).await,
+        Command::Worker(worker) => crate::cluster::work(store, worker).await,
         Command::Acp { flags } => crate::acp::serve(store, here(flags)?).await,
         Command::Trust { .. }
         | Command::Completions { .. }

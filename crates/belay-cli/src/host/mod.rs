@@ -21,6 +21,7 @@ use belay_tools::{Approve, Coding, Memory, Rights};
 use tokio::time::{Instant, sleep};
 
 use self::hooks::Launcher;
+pub use self::models::check_base_url;
 pub use self::setup::{Purpose, Setup, current_folder};
 pub use self::tree::Watcher;
 use crate::config::{Options, Servers, options_of};
@@ -31,8 +32,14 @@ use crate::home::Store;
 const HANDOVER: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
 /// Kept from commands, hooks and servers, as the vendors' keys are.
-const SECRETS: [&str; 3] =
-    ["BELAY_BASE_URL", "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
+const SECRETS: [&str; 6] = [
+    "BELAY_BASE_URL",
+    "BELAY_CLUSTER",
+    "TEMPORAL_API_KEY",
+    "TEMPORAL_TLS_CLIENT_KEY_DATA",
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+];
 
 /// Who has a pod.
 pub enum Claim {
@@ -45,6 +52,9 @@ pub enum Claim {
 impl Store {
     /// A connection to the pod's host, if one listens.
     pub async fn connect(&self, name: &str) -> Result<Option<belay::socket::Client>> {
+        if let Some(cluster) = self.cluster() {
+            return cluster.connect(name).await;
+        }
         let Some(address) = belay::Address::read(&self.home.runtime_dir(name)) else {
             return Ok(None);
         };
@@ -130,6 +140,12 @@ impl Host {
 
     /// Describes the pod `name`, new or reopened, unless another process hosts it.
     pub async fn prepare(&self, name: &str, flags: &Options) -> Result<Builder> {
+        if self.store.cluster().is_some() {
+            return Err(Failure::usage(
+                "a cluster's pods run on its workers: use `belay start` and `belay send --wait`, \
+                 or unset BELAY_CLUSTER to work here",
+            ));
+        }
         match self.store.claim(name).await? {
             Claim::Ours(dir) => self.prepare_in(dir, name, flags).await,
             Claim::Theirs(_) => Err(Failure::failed(format!(

@@ -28,6 +28,16 @@ fn without_secrets(url: &str) -> Option<String> {
     (bare != whole).then(|| bare.into())
 }
 
+/// Refuses a base URL that must not be stored.
+pub fn check_base_url(options: &Options) -> Result {
+    if value(&options.base_url).as_deref().and_then(without_secrets).is_some() {
+        return Err(Failure::usage(
+            "a base URL with credentials or a query is never stored: give it when the pod starts",
+        ));
+    }
+    Ok(())
+}
+
 impl Models {
     pub fn new(facts: BTreeMap<String, Facts>, needs_no_key: bool) -> Self {
         Self { facts, needs_no_key, ..Self::default() }
@@ -44,11 +54,7 @@ impl Models {
 
     pub fn open(&self, options: &Options) -> Result<Model> {
         let base_url = value(&options.base_url);
-        if base_url.as_deref().and_then(without_secrets).is_some() {
-            return Err(Failure::usage(
-                "a base URL with credentials or a query is never stored: give it when the pod starts",
-            ));
-        }
+        check_base_url(options)?;
         let mut wanted = ModelOptions {
             model: value(&options.model),
             base_url: base_url.map(|url| self.endpoints.get(&url).cloned().unwrap_or(url)),

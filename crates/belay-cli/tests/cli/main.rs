@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
 
 mod acp;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod config;
 mod help;
 mod hooks;

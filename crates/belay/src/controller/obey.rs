@@ -1,6 +1,7 @@
 //! Stops and resumes, which go on to a pod's descendants, and all else that a parent directs.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::handlers::{Handled, now};
 use super::table::{Phase, Signal, Stop};
@@ -45,15 +46,30 @@ impl PodController {
         if cancel != pen.obeyed {
             self.obey(pen, Directive::Cancel { mark: cancel })?;
         }
-        if let Some(by) = paused_by.filter(|_| pen.inbox.wants().is_some()) {
+        if let Some(by) = paused_by.filter(|_| pen.inbox.wants().is_some() || pen.carries_on) {
             self.pause(pen, by, false)?;
         }
         self.shared.context.reopen_children(pen);
         self.shared.ledger().link_up(pen);
+        self.get_going(pen)
+    }
+
+    /// A pod that has just been opened takes up its last turn, if it is to, or else its inbox.
+    pub(super) fn get_going(&mut self, pen: &mut Pen) -> Result<()> {
+        if pen.carries_on {
+            if self.signal(pen, Signal::Resume).is_ok() {
+                return Ok(());
+            }
+            pen.append(Entry::CarryOn(false));
+            pen.report_turn();
+        }
         self.signal(pen, Signal::Inbox).map(drop)
     }
 
     pub(super) fn pause(&mut self, pen: &mut Pen, by: Arc<str>, gentle: bool) -> Result<Handled> {
+        if pen.carries_on {
+            pen.append(Entry::CarryOn(false));
+        }
         self.note_pauser(pen, &by);
         self.signal(pen, Signal::Pause { gentle })?;
         Ok(self.stopped(&Directive::Pause { by, gentle }))
@@ -77,6 +93,11 @@ impl PodController {
     ) -> Result<Handled> {
         if self.phase.state() == State::Running {
             self.note_pauser(pen, &by);
+        }
+        let goes_on =
+            matches!(self.phase, Phase::Running | Phase::Stopping(Stop::Interrupt | Stop::Cancel));
+        if goes_on && self.shared.context.family.handing_over.load(Relaxed) {
+            pen.append(Entry::CarryOn(true));
         }
         self.signal(pen, Signal::Shutdown)?;
         self.shared.context.family.leaving.get_or_init(|| how);

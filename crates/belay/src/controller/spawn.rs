@@ -7,7 +7,7 @@ use belay_model::Model;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::table::{Phase, Signal};
+use super::table::Phase;
 use super::{Configurer, Envelope, PodController};
 use crate::context::PodContext;
 use crate::error::Result;
@@ -47,6 +47,7 @@ pub(crate) struct Blueprint {
     pub grace: Duration,
     pub parallel_calls: usize,
     pub wakes_by_itself: bool,
+    pub carries_on: bool,
     pub tree: Option<Arc<Tree>>,
     /// The pod that hosts this one, and its directives.
     pub parent: Option<(PodContext, mpsc::Receiver<Envelope>)>,
@@ -59,7 +60,7 @@ impl PodController {
         // Before the claim, which creates the pod and unseats its owner.
         settings_of(&plan, Settings::default()).check(&plan.model)?;
         let (parent, directives) = plan.parent.take().unzip();
-        let family = Family::new(parent, plan.tree.take());
+        let family = Family::new(parent, plan.tree.take(), plan.carries_on);
         let context =
             initialise(&plan.name, &plan.journal, plan.runtime_dir.as_ref(), family).await?;
         let ledger = context.ledger.clone();
@@ -84,7 +85,7 @@ impl PodController {
         if controller.directives.is_none() {
             ledger.write(|pen| handle.shared.context.reopen_children(pen));
             if plan.wakes_by_itself {
-                controller.signal_now(Signal::Inbox)?;
+                ledger.write(|pen| controller.get_going(pen))?;
             }
         }
         unless_started.disarm();
@@ -158,7 +159,7 @@ async fn initialise(
         parent.as_ref().map(|parent| parent.read(|fold| fold.children.heard(&name).through));
     let fold = load(journal, &name, heard).await?;
     let ledger = Ledger::new(name, journal.clone(), epoch, fold, parent);
-    ledger.write(|pen| if pen.seq == 0 { pen.begin() } else { pen.recover() });
+    ledger.write(|pen| if pen.seq == 0 { pen.begin() } else { pen.recover(family.carries_on) });
     let output_dir = dir.map(RuntimeDir::output_dir);
     Ok(PodContext::new(Arc::new(ledger), output_dir.as_deref(), family))
 }

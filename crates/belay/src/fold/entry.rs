@@ -152,6 +152,8 @@ pub(crate) enum Entry {
     PausedWith {
         pod: Option<String>,
     },
+    /// Whether the pause that is coming or has come is only for a change of host.
+    CarryOn(bool),
     Child(Box<Child>),
     /// A child never began, or was deleted.
     ChildForgotten {
@@ -307,6 +309,7 @@ impl Entry {
             | Self::Report { .. }
             | Self::Obeyed { .. }
             | Self::PausedWith { .. }
+            | Self::CarryOn(_)
             | Self::ChildForgotten { .. }
             | Self::GaveUp
             | Self::Block(_)

@@ -54,6 +54,8 @@ pub(crate) struct Fold {
     pub obeyed_at_turn_start: u64,
     /// The ancestor whose Resume lifts this pod's pause.
     pub paused_with: Option<String>,
+    /// It is paused only until the next host opens it.
+    pub carries_on: bool,
     pub children: SpawnedPodRegistry,
     pub outbox: Outbox,
 }
@@ -69,6 +71,7 @@ impl Fold {
             Entry::Status { status, reason, cause } => {
                 (self.status, self.paused_by, self.cause) = (status, reason, cause);
                 self.paused_with.take_if(|_| status != State::Paused);
+                self.carries_on &= status == State::Paused;
             }
             Entry::Queued { input, item } => inbox.add(input, *item),
             Entry::Withdrawn { input } => inbox.withdraw(input),
@@ -140,6 +143,7 @@ impl Fold {
                 self.outbox.add(Report { seq: self.seq, event, since })
             }
             Entry::Obeyed { cancel } => self.obeyed = cancel,
+            Entry::CarryOn(carries_on) => self.carries_on = carries_on,
             Entry::PausedWith { pod } => self.paused_with = pod,
             Entry::Child(child) => self.children.note(*child),
             Entry::ChildForgotten { name } => self.children.forget(&name),
@@ -212,7 +216,7 @@ impl Fold {
             State::Idle => {
                 self.inbox.wants().is_none() && !self.running_jobs().any(|job| job.waited)
             }
-            State::Paused | State::Stopped => true,
+            State::Paused | State::Stopped => !self.carries_on,
         }
     }
 
@@ -255,6 +259,7 @@ impl Fold {
             inbox_bytes: self.inbox.bytes(),
             spend: self.spend,
             tree_spend: self.tree_spend(),
+            open_children: self.children.open().map(|child| child.name.clone()).collect(),
             settings: self.settings.clone(),
         }
     }

@@ -35,8 +35,13 @@ impl Client {
             io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::stopped(),
             _ => broken(format!("{}: {error}", socket.as_ref().display())),
         })?;
+        Ok(Self::over(stream))
+    }
+
+    /// Talks over a stream that is connected already, to a pod or to a stand-in for one.
+    pub fn over(stream: UnixStream) -> Self {
         let (input, output) = stream.into_split();
-        Ok(Self { messages: Reader::with_limit(input, MAX_LINE), output, last_id: 0 })
+        Self { messages: Reader::with_limit(input, MAX_LINE), output, last_id: 0 }
     }
 
     /// Sends any method but `status`, `wait` and `subscribe`, and waits for its reply.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
@@ -136,12 +136,7 @@ async fn begin(
     name: String,
     params: Value,
 ) -> Result<Option<Owed>, Fault> {
-    let params = if params == json!([]) { json!({}) } else { params };
-    let request = Value::from_iter([("method", name.as_str().into()), ("params", params)]);
-    let method = serde_path_to_error::deserialize(request).map_err(|error| {
-        let is_the_name = error.path().to_string() == "method";
-        if is_the_name { Fault::unknown_method(&name) } else { Fault::bad_params(error) }
-    })?;
+    let method = rpc::read_method(&name, params)?;
     if let Method::Subscribe { after } = method {
         let ledger = pod.shared.ledger();
         let done = Done { status: ledger.read(|fold| fold.status), ..Done::default() };

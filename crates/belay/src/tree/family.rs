@@ -1,6 +1,7 @@
 //! Hosts a pod's children: opens each, and records its end.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::future::BoxFuture;
@@ -46,6 +47,10 @@ impl Tree {
 pub(crate) struct Family {
     pub parent: Option<PodContext>,
     pub tree: Option<Arc<Tree>>,
+    /// Whether a turn that a change of host cut short goes on by itself.
+    pub carries_on: bool,
+    /// Set for the whole tree, before a Shutdown that is only for a change of host.
+    pub handing_over: Arc<AtomicBool>,
     /// Set once the pod is told to shut down.
     pub leaving: OnceLock<Leaving>,
     /// May be locked inside the ledger's lock, never the other way round.
@@ -83,9 +88,12 @@ struct Opening {
 }
 
 impl Family {
-    pub fn new(parent: Option<PodContext>, tree: Option<Arc<Tree>>) -> Self {
-        let tree = parent.as_ref().map_or(tree, |parent| parent.family.tree.clone());
-        Self { parent, tree, ..Self::default() }
+    pub fn new(parent: Option<PodContext>, tree: Option<Arc<Tree>>, carries_on: bool) -> Self {
+        let (tree, carries_on, handing_over) = match parent.as_ref().map(|parent| &parent.family) {
+            Some(above) => (above.tree.clone(), above.carries_on, above.handing_over.clone()),
+            None => (tree, carries_on, Arc::default()),
+        };
+        Self { parent, tree, carries_on, handing_over, ..Self::default() }
     }
 
     /// Call it inside the ledger's lock, so that a child being spawned either gets it or never is.
@@ -148,7 +156,7 @@ impl PodContext {
             pen.report(PodEvent::ScopeSubDelegated { to, scope }, pen.obeyed);
         }
         let (link, directives, stage) = Link::new();
-        let paused_by = (pen.paused_by == Some(Reason::Paused))
+        let paused_by = (pen.paused_by == Some(Reason::Paused) && !pen.carries_on)
             .then(|| pen.paused_with.as_deref().unwrap_or(self.name()).into());
         link.send(Directive::Wake { cancel: pen.last_cancel, paused_by });
         lock(&self.family.state).links.insert(child.name.clone(), link.clone());

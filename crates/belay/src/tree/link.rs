@@ -126,11 +126,13 @@ impl Obeyed {
 
     /// The replies of all. A child that has ended has nothing left to stop.
     pub async fn all(below: Vec<Self>) -> Vec<Result<()>> {
-        let one = async |obeyed: Self| match timeout(PATIENCE, obeyed.link.opened()).await {
-            Ok(Ok(_)) => obeyed.wait().await,
-            Ok(Err(_)) => Err(Error::stopped()),
-            Err(_) => {
-                Err(Error::storage("a child pod is still being opened: this reaches it then"))
+        let one = |obeyed: Self| async move {
+            match timeout(PATIENCE, obeyed.link.opened()).await {
+                Ok(Ok(_)) => obeyed.wait().await,
+                Ok(Err(_)) => Err(Error::stopped()),
+                Err(_) => {
+                    Err(Error::storage("a child pod is still being opened: this reaches it then"))
+                }
             }
         };
         join_all(below.into_iter().map(one)).await

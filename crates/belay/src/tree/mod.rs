@@ -127,6 +127,11 @@ impl Children {
         self.0.ledger.read(|fold| fold.children.open().cloned().collect())
     }
 
+    /// Those that are up now.
+    pub fn live(&self) -> Vec<PodHandle> {
+        lock(&self.0.family.state).links.values().filter_map(Link::pod).collect()
+    }
+
     /// The children that were stopped.
     pub fn stopped(&self) -> Vec<Child> {
         self.0.ledger.read(|fold| fold.children.closed().cloned().collect())

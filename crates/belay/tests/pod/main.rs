@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod compaction;
+mod conformance;
 mod disk;
 mod fixture;
 mod hooks;

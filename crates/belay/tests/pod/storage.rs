@@ -15,6 +15,17 @@ use tempfile::TempDir;
 use crate::disk::Health;
 use crate::support::*;
 
+#[tokio::test]
+async fn the_journal_in_memory_conforms() {
+    crate::conformance::check(belay::journal::Memory::default()).await;
+}
+
+#[tokio::test]
+async fn the_journal_on_sqlite_conforms() {
+    let home = TempDir::new().unwrap();
+    crate::conformance::check(Sqlite::open(home.path().join("pods.db")).unwrap()).await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_results_stand_and_nothing_runs_twice() {
     let calls = call("work", "a").then("hang", "b", 0).then("work", "c", 0);
