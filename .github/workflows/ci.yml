@@ -34,4 +34,6 @@ jobs:
         with:
           node-version: "20"
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
+      # Ubuntu's image keeps user namespaces from ordinary users, and the sandbox's tests need them.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/${{ matrix.script }}
