@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|line: &str| {
     }
     assert!(!is_evil);
     // Another reader of shell words agrees that no quote is open. It knows no comment after a `;`.
-    assert!(shlex::split(line).is_some() || line.contains('#'));
+    assert!(shlex::split(&format!("{line}\n")).is_some() || line.contains('#'));
     for word in [r#"'"'"#, r#""'""#] {
         let longer = format!("{line}\n\nevil {word}");
         assert!(!is_allowed("safe", &longer) && is_denied("evil", &longer));

@@ -108,6 +108,13 @@ impl<R: Read> TextReader<R> {
 
 impl<R: Read> Read for TextReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // In less room than a character takes, the decoder loses the end of the file's last one.
+        let mut room = [0; 4];
+        if buffer.len() < room.len() {
+            let length = self.read(&mut room)?;
+            room[..length].iter().rev().for_each(|byte| self.ready.push_front(*byte));
+            return self.ready.read(buffer);
+        }
         while self.ready.is_empty() {
             let length = self.source.read(buffer)?;
             let bytes = &buffer[..length];

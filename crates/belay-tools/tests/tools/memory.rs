@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use crate::support::{Rig, as_saved, assert_has};
+use crate::support::{Rig, as_saved, assert_has, utf16};
 
 pub fn trials() -> Vec<Trial> {
     trials![
@@ -103,6 +103,11 @@ async fn notes_are_the_same_however_they_were_saved() {
         assert_eq!(search(&mut rig, "").await, "n: Café");
         assert_eq!(search(&mut rig, "CAFÉ").await, "n: # Café");
         assert_has(rig.ok("memory", act("read", "n", "")).await, "# Café\nhours\n");
+    }
+    for length in 0..70 {
+        let text = "a".repeat(length);
+        rig.put("n.md", [utf16(&text, u16::to_le_bytes), vec![b'b']].concat());
+        assert_eq!(rig.ok("memory", act("read", "n", "")).await, text + "\u{fffd}", "cut short");
     }
     rig.put("n.md", "Cafe\u{301}");
     for query in ["café", "cafe"] {
