@@ -53,7 +53,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     };
     let (before, is_unicode) = decode(file);
     match shown(Trickle(file, u64::from(options >> 1) + 1)) {
-        Ok(shown) => assert_eq!(shown, before),
+        // A second byte order mark may be left out too.
+        Ok(shown) => assert!(shown == before || format!("\u{feff}{shown}") == before, "{shown:?}"),
         Err(_) => assert!(before.contains('\0')),
     }
 

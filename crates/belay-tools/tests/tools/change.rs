@@ -117,6 +117,8 @@ async fn an_edit_keeps_mixed_line_ends_and_stray_bytes() {
     // Shift JIS, whose bytes mean nothing in Windows-1252.
     let after = edited(&mut rig, b"// \x93\xfa\x96\x7b\x8c\xea\x81\x8d\nx", "x", "y").await;
     assert_eq!(after, b"// \x93\xfa\x96\x7b\x8c\xea\x81\x8d\ny");
+    let two_marks = edited(&mut rig, b"\xff\xfe\xff\xfea\0", "a", "b").await;
+    assert_eq!(two_marks, b"\xff\xfe\xff\xfeb\0");
     assert_eq!(edited(&mut rig, b"", "", "first").await, b"first");
 }
 
