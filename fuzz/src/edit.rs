@@ -65,6 +65,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let is_fit = is_unicode && !before.contains('\0') && !old.is_empty() && old != new;
         return assert!(!(is_clear && is_fit), "{edited:?}");
     };
+    // Half a UTF-16 character is kept as it is, and does not count as text.
+    if old.is_empty() && !is_unicode {
+        return assert_eq!(before, "\u{fffd}");
+    }
     assert!(is_clear);
     let (after, expected) = (decode(&edited).0, before.replace(&old, &new));
     if is_unicode && !expected.starts_with('\u{feff}') {
