@@ -195,13 +195,16 @@ fn signal_belay_or_its_keeper() {
 
 #[test]
 fn talk_to_a_pods_socket() {
-    for stage in Stage::for_each_sandbox().map(Stage::with_probe) {
-        // The second name is too long for a socket in belay's home.
+    for mut stage in Stage::for_each_sandbox().map(Stage::with_probe) {
+        // By this way to belay's home, the second name is too long for a socket there.
+        stage.sh("mkdir -p ../home; ln -s home ../a-longer-way-home");
+        stage.env.push(("BELAY_HOME".into(), stage.outside("a-longer-way-home").into()));
         for name in ["other".into(), "o".repeat(64)] {
             stage.start(&["start", &name]).wait().exits(0);
             let socket = stage.listed(&name)["socket"].as_str().unwrap().to_owned();
             let spare = std::path::Path::new(&socket).ancestors().nth(2).unwrap();
             let around = if name == "other" { stage.root() } else { spare };
+            assert_eq!(socket.contains(&name), name == "other", "{socket}");
             let ask = r#"'{"jsonrpc":"2.0","id":1,"method":"status"}'"#;
             let dial = format!("./probe dial {socket} {ask} | grep idle");
             stage.only_unconfined([&dial], || {
