@@ -30,6 +30,7 @@ pub async fn audit(disk: &Disk, witness: &Witness) {
     for events in pods.values() {
         check_turns(events, seen.crashes);
         check_calls(events, &pods, seen);
+        tree::check_scopes(events);
     }
     assert!(seen.effects.is_empty(), "no result tells of {:?}", seen.effects.keys());
     check_inputs(&pods[NAME], seen);

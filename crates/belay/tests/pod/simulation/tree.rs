@@ -48,12 +48,7 @@ pub struct Writes(Witness, Child);
 impl Writes {
     pub fn new(witness: &Witness, child: &Child) -> Self {
         let mut seen = witness.lock();
-        let is_rival = |other: &Child| {
-            other.name != child.name
-                && parent_of(&other.name) == parent_of(&child.name)
-                && child.scope.iter().any(|path| other.overlaps(path))
-        };
-        let is_alone = !seen.writers.iter().any(is_rival);
+        let is_alone = !seen.writers.iter().any(|other| are_rivals(child, other));
         seen.require(is_alone, || format!("{} writes where a sibling does", child.name));
         seen.writers.push(child.clone());
         Self(witness.clone(), child.clone())
@@ -101,4 +96,24 @@ pub fn check_reports(pods: &BTreeMap<String, Vec<Event>>) {
         });
         assert_eq!(Vec::from_iter(heard), Vec::from_iter(ended), "the reports of {name}");
     }
+}
+
+/// No two children of a pod have held one path at a time.
+pub fn check_scopes(events: &[Event]) {
+    let mut open = BTreeMap::<_, &Child>::new();
+    for event in events {
+        let EventKind::Child(child) = &event.kind else { continue };
+        open.remove(&child.name);
+        if child.open {
+            let rival = open.values().find(|other| are_rivals(child, other));
+            assert!(rival.is_none(), "{child:?} has the scope of {rival:?}");
+            open.insert(&child.name, child);
+        }
+    }
+}
+
+fn are_rivals(child: &Child, other: &Child) -> bool {
+    other.name != child.name
+        && parent_of(&other.name) == parent_of(&child.name)
+        && child.scope.iter().any(|path| other.overlaps(path))
 }
