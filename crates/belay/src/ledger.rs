@@ -6,23 +6,28 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::EventKind;
 use crate::feed::{Events, Feed};
 use crate::fold::Fold;
-use crate::journal::Journal;
+use crate::journal::{Journal, Record};
 use crate::pen::Pen;
 use crate::status::Standing;
 use crate::util::lock;
 
 /// How long a method's reply waits for the journal.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+/// How long entries that can wait do so for the next sync. A step's result then shares the one of
+/// the next reply, if that is quick.
+const SYNC_WITHIN: Duration = Duration::from_millis(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
 struct Progress {
+    /// The last entry that would survive this process, and the last that would a power cut.
+    stored: u64,
     durable: u64,
     /// The last entry of the latest batch, and why that could not be written.
     failed: Option<(u64, Error)>,
@@ -57,7 +62,11 @@ impl Ledger {
     ) -> Self {
         Self {
             feed: Arc::new(Feed::new(pod.clone(), fold.seq)),
-            progress: watch::Sender::new(Progress { durable: fold.seq, ..Progress::default() }),
+            progress: watch::Sender::new(Progress {
+                stored: fold.seq,
+                durable: fold.seq,
+                ..Progress::default()
+            }),
             pen: Mutex::new(Pen::new(pod.clone(), fold)),
             attention: Notify::new(),
             appended: Notify::new(),
@@ -139,13 +148,28 @@ impl Ledger {
     /// Waits until `seq` is durable, however long that takes. For a turn, which the controller
     /// stops if the journal fails. Cancel safe.
     pub async fn durable(&self, seq: u64) {
+        self.hasten(seq);
         let _ = self.progress.subscribe().wait_for(|progress| progress.durable >= seq).await;
+    }
+
+    /// As [`durable`](Self::durable), but only until `seq` would survive this process.
+    pub async fn stored(&self, seq: u64) {
+        let _ = self.progress.subscribe().wait_for(|progress| progress.stored >= seq).await;
+    }
+
+    fn hasten(&self, seq: u64) {
+        let mut pen = lock(&self.pen);
+        if seq > pen.urgent {
+            pen.urgent = seq;
+            self.appended.notify_one();
+        }
     }
 
     /// As [`durable`](Self::durable), but gives up at a failure or after [`PATIENCE`].
     pub async fn confirm(&self, seq: u64) -> Result<()> {
+        self.hasten(seq);
         let mut progress = self.progress.subscribe();
-        let settled = progress.wait_for(|Progress { durable, failed, closed }| {
+        let settled = progress.wait_for(|Progress { durable, failed, closed, .. }| {
             *durable >= seq || *closed || failed.as_ref().is_some_and(|(tried, _)| *tried >= seq)
         });
         match timeout(PATIENCE, settled).await {
@@ -183,55 +207,84 @@ impl Ledger {
 
     /// The writer's task.
     pub async fn write_behind(self: Arc<Self>) {
+        let (mut staged, mut sync_by) = (Vec::new(), Instant::now());
         loop {
-            match self.is_failing() {
-                true => _ = timeout(RETRY_AFTER, self.appended.notified()).await,
-                false => self.appended.notified().await,
+            match (self.is_failing(), staged.is_empty()) {
+                (true, _) => _ = timeout(RETRY_AFTER, self.appended.notified()).await,
+                (_, false) => _ = timeout_at(sync_by, self.appended.notified()).await,
+                (_, true) => self.appended.notified().await,
             }
-            self.flush().await;
+            if staged.is_empty() {
+                sync_by = Instant::now() + SYNC_WITHIN;
+            }
+            self.flush(&mut staged, Instant::now() >= sync_by).await;
         }
     }
 
-    async fn flush(&self) {
-        let (batch, events) = {
+    /// `staged` are the records that are stored, and not yet durable.
+    async fn flush(&self, staged: &mut Vec<Record>, is_due: bool) {
+        let (batch, syncs) = {
             let mut pen = lock(&self.pen);
+            let syncs = is_due || pen.urgent > self.feed.published() || self.is_failing();
+            if syncs && pen.unwritten() == 0 {
+                pen.put_back(staged.pop());
+            }
             if pen.unwritten() == 0 {
                 return;
             }
-            pen.take(self.epoch)
+            (Arc::new(pen.take(self.epoch)), syncs)
         };
-        let batch = Arc::new(batch);
         let through = batch.records.last().map_or(0, |record| record.seq);
         let written = belay_call::catch_async(async {
-            Ok(self.journal.append(&self.pod, batch.clone()).await?)
+            Ok(match syncs {
+                true => self.journal.append(&self.pod, batch.clone()).await.map(|()| true)?,
+                false => self.journal.stage(&self.pod, batch.clone()).await?,
+            })
         });
         match written.await.map_err(|error| error.downcast().unwrap_or_else(Error::storage)) {
-            Ok(()) => {
-                // It is no longer news, if the controller has not seen it yet.
-                self.take_failure();
-                self.feed.publish(through, events);
-                // First, so that whoever waits for an entry finds its report with the parent.
-                self.inform_parent(&mut lock(&self.pen));
-                self.progress.send_modify(|now| (now.durable, now.failed) = (through, None));
+            Ok(true) => {
+                staged.clear();
+                self.publish(through);
+            }
+            Ok(false) => {
+                staged.extend(Arc::unwrap_or_clone(batch).records);
+                self.progress.send_modify(|now| now.stored = through);
             }
             Err(error) => {
-                lock(&self.pen).put_back(Arc::unwrap_or_clone(batch).records, events);
-                if !self.is_failing() {
-                    let then = if error.kind() == ErrorKind::Owned { "stops" } else { "pauses" };
-                    self.feed.alert(format!("{error}; the pod {then}"));
-                }
-                *lock(&self.failure) = Some(error.clone());
-                self.attention.notify_one();
-                self.progress.send_modify(|now| now.failed = Some((through, error)));
-                self.inform_parent(&mut lock(&self.pen));
+                // A sync that failed may have dropped what was staged.
+                let records = staged.drain(..).chain(Arc::unwrap_or_clone(batch).records);
+                lock(&self.pen).put_back(records);
+                self.fail(through, error);
             }
         }
+    }
+
+    fn publish(&self, through: u64) {
+        // It is no longer news, if the controller has not seen it yet.
+        self.take_failure();
+        let events = lock(&self.pen).take_events(through);
+        self.feed.publish(through, events);
+        // First, so that whoever waits for an entry finds its report with the parent.
+        self.inform_parent(&mut lock(&self.pen));
+        self.progress
+            .send_modify(|now| (now.stored, now.durable, now.failed) = (through, through, None));
+    }
+
+    fn fail(&self, through: u64, error: Error) {
+        if !self.is_failing() {
+            let then = if error.kind() == ErrorKind::Owned { "stops" } else { "pauses" };
+            self.feed.alert(format!("{error}; the pod {then}"));
+        }
+        *lock(&self.failure) = Some(error.clone());
+        self.attention.notify_one();
+        self.progress.send_modify(|now| now.failed = Some((through, error)));
+        self.inform_parent(&mut lock(&self.pen));
     }
 
     /// Ends all waits and streams. Clients still learn how calls and turns ended that could not
     /// be recorded; those events have no `seq`.
     pub fn close(&self) {
-        let (_, unrecorded) = lock(&self.pen).take(self.epoch);
+        let unrecorded = lock(&self.pen).take_events(u64::MAX);
         for event in unrecorded {
             if !matches!(event.kind, EventKind::Text { .. } | EventKind::Reasoning { .. }) {
                 self.feed.live(event.kind);

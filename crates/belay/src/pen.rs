@@ -22,6 +22,8 @@ pub(crate) struct Pen {
     fold: Fold,
     unwritten: Vec<Record>,
     unpublished: Vec<Event>,
+    /// The last entry that is to be made durable at once.
+    pub urgent: u64,
 }
 
 impl Deref for Pen {
@@ -34,7 +36,7 @@ impl Deref for Pen {
 
 impl Pen {
     pub fn new(pod: Arc<str>, fold: Fold) -> Self {
-        Self { pod, fold, unwritten: Vec::new(), unpublished: Vec::new() }
+        Self { pod, fold, unwritten: Vec::new(), unpublished: Vec::new(), urgent: 0 }
     }
 
     pub fn name(&self) -> &str {
@@ -45,6 +47,9 @@ impl Pen {
     pub fn append(&mut self, entry: Entry) -> u64 {
         let record = Record { seq: self.seq + 1, time_ms: now_ms(), body: to_json(&entry) };
         self.unpublished.extend(event_of(&self.pod, &record, &entry));
+        if !entry.can_wait() {
+            self.urgent = record.seq;
+        }
         self.unwritten.push(record);
         self.fold.apply(entry);
         self.seq
@@ -54,18 +59,21 @@ impl Pen {
         self.unwritten.len()
     }
 
-    /// Everything unwritten, and the events to publish once it is written.
-    pub fn take(&mut self, epoch: u64) -> (Batch, Vec<Event>) {
+    /// Everything unwritten.
+    pub fn take(&mut self, epoch: u64) -> Batch {
         let (summary, mail_taken) = (to_json(&self.summary()), self.inbox.mail_taken);
-        let batch =
-            Batch { epoch, records: std::mem::take(&mut self.unwritten), summary, mail_taken };
-        (batch, std::mem::take(&mut self.unpublished))
+        Batch { epoch, records: std::mem::take(&mut self.unwritten), summary, mail_taken }
     }
 
-    /// Undoes [`take`](Self::take), for a batch that could not be written.
-    pub fn put_back(&mut self, records: Vec<Record>, events: Vec<Event>) {
+    /// Undoes [`take`](Self::take), for records that are to be written again.
+    pub fn put_back(&mut self, records: impl IntoIterator<Item = Record>) {
         self.unwritten.splice(..0, records);
-        self.unpublished.splice(..0, events);
+    }
+
+    /// The events of the entries through `seq` that have not been taken yet.
+    pub fn take_events(&mut self, seq: u64) -> Vec<Event> {
+        let count = self.unpublished.partition_point(|event| event.seq <= Some(seq));
+        self.unpublished.drain(..count).collect()
     }
 
     /// The next report that is among the entries through `durable`.

@@ -138,7 +138,7 @@ impl StoredPod {
         pen.set_status(State::Idle, None, None);
         pen.begin();
         pen.append(Entry::Settings(Box::new(self.head.summary()?.settings)));
-        let (mut batch, _) = pen.take(self.journal.claim(name).await?);
+        let mut batch = pen.take(self.journal.claim(name).await?);
         records.append(&mut batch.records);
         batch.records = records;
         self.journal.append(name, Arc::new(batch)).await

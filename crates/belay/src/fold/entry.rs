@@ -249,6 +249,20 @@ pub(crate) fn arguments_of(call: &ToolCall) -> Value {
 }
 
 impl Entry {
+    /// Whether the next sync is soon enough for it, unless someone waits for one.
+    pub fn can_wait(&self) -> bool {
+        matches!(
+            self,
+            Self::Result { .. }
+                | Self::Memo { .. }
+                | Self::Prefix { .. }
+                | Self::User { .. }
+                | Self::Notification { .. }
+                | Self::Note { .. }
+                | Self::Held
+        )
+    }
+
     pub fn event(&self) -> Option<EventKind> {
         use EventKind as E;
         Some(match self {

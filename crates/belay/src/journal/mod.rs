@@ -31,7 +31,7 @@ pub struct Record {
 pub struct Batch {
     /// From [`Journal::claim`].
     pub epoch: u64,
-    /// The next records. After an error they come again, and replace any with the same `seq`.
+    /// The next records. Any that come again, as after an error, replace those of the same `seq`.
     pub records: Vec<Record>,
     /// JSON that replaces [`Head::summary`].
     pub summary: String,
@@ -63,9 +63,15 @@ pub trait Journal: Send + Sync + 'static {
     /// that no earlier owner had.
     fn claim<'a>(&'a self, pod: &'a str) -> BoxFuture<'a, Result<u64>>;
 
-    /// Returns once the batch would survive a power cut. Fails with [`fenced`] if the epoch is not
-    /// the latest.
+    /// Returns once the batch, and all before it, would survive a power cut. Fails with [`fenced`]
+    /// if the epoch is not the latest.
     fn append<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> BoxFuture<'a, Result<()>>;
+
+    /// As [`append`](Self::append), but may return once the batch would survive the death of this
+    /// process, if that is quicker. Says whether it would survive a power cut too.
+    fn stage<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move { self.append(pod, batch).await.map(|()| true) })
+    }
 
     /// The pod's head, if there is such a pod.
     fn head<'a>(&'a self, pod: &'a str) -> BoxFuture<'a, Result<Option<Head>>>;

@@ -1,13 +1,14 @@
 //! The journal on SQLite: one thread owns the connection, and commits the writes of all pods
 //! that are waiting in one transaction.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::ErrorKind::AlreadyExists;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
+use anyhow::Context;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use tokio::sync::{mpsc, oneshot};
 
@@ -25,8 +26,15 @@ type Write = Box<dyn FnOnce(Option<&Connection>) -> (Answer, Result<()>) + Send>
 
 enum Job {
     Read(Box<dyn FnOnce(&Connection) + Send>),
-    Write(Write),
+    Write(Write, Syncs),
     Close(oneshot::Sender<()>),
+}
+
+/// Whether a write is answered only once it is on the disk.
+#[derive(Clone, Copy, PartialEq)]
+enum Syncs {
+    Now,
+    Later,
 }
 
 /// A journal in a SQLite file, which any number of pods and processes can share.
@@ -40,12 +48,12 @@ impl Sqlite {
     /// Opens the file, or creates it so that only its owner can read it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path: Arc<Path> = path.as_ref().into();
-        let db = connect(&path).map_err(|error| explain(&path, error))?;
+        let (db, log) = connect(&path).map_err(|error| explain(&path, error))?;
         let (jobs, queue) = mpsc::channel(QUEUE);
         let served = path.clone();
         thread::Builder::new()
             .name("belay-journal".into())
-            .spawn(move || serve(db, &served, queue))
+            .spawn(move || serve(db, &log, &served, queue))
             .map_err(|error| explain(&path, error.into()))?;
         Ok(Self { jobs, path })
     }
@@ -58,7 +66,7 @@ impl Sqlite {
     /// Deletes a pod. A host that still runs it can write no more.
     pub async fn remove(&self, pod: &str) -> Result<()> {
         let pod = pod.to_owned();
-        self.writing(move |db| tables::remove(db, &pod)).await
+        self.writing(Syncs::Now, move |db| tables::remove(db, &pod)).await
     }
 
     /// Gives the space of deleted pods back to the file system.
@@ -85,6 +93,7 @@ impl Sqlite {
 
     async fn writing<T: Send + 'static>(
         &self,
+        sync: Syncs,
         write: impl FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
         let ((answer, answered), path) = (oneshot::channel(), self.path.clone());
@@ -104,7 +113,7 @@ impl Sqlite {
             });
             (answer, undo)
         };
-        self.submit(Job::Write(Box::new(job)), answered).await
+        self.submit(Job::Write(Box::new(job), sync), answered).await
     }
 
     async fn submit<T>(&self, job: Job, answered: oneshot::Receiver<Result<T>>) -> Result<T> {
@@ -113,7 +122,9 @@ impl Sqlite {
     }
 }
 
-fn connect(path: &Path) -> anyhow::Result<Connection> {
+/// Also opens the write-ahead log, which stays while any connection is open. SQLite does not sync
+/// that at a commit, so [`serve`] can: only where it must, outside the lock, and without its times.
+fn connect(path: &Path) -> anyhow::Result<(Connection, File)> {
     // Never opened if it exists: closing it would drop this process's SQLite locks on it.
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() != AlreadyExists => return Err(error.into()),
@@ -122,7 +133,9 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut db = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
     tables::prepare(&mut db)?;
-    Ok(db)
+    let name = tables::log_path(&db)?;
+    let log = OpenOptions::new().write(true).open(name).context("it has no write-ahead log")?;
+    Ok((db, log))
 }
 
 fn explain(path: &Path, error: anyhow::Error) -> Error {
@@ -131,14 +144,17 @@ fn explain(path: &Path, error: anyhow::Error) -> Error {
     error.downcast().unwrap_or_else(named)
 }
 
-fn serve(mut db: Connection, path: &Path, mut queue: mpsc::Receiver<Job>) {
+fn serve(mut db: Connection, log: &File, path: &Path, mut queue: mpsc::Receiver<Job>) {
     let (mut jobs, mut closers) = (Vec::new(), Vec::new());
     while closers.is_empty() && queue.blocking_recv_many(&mut jobs, QUEUE) > 0 {
-        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        let (mut reads, mut writes, mut must_sync) = (Vec::new(), Vec::new(), false);
         for job in jobs.drain(..) {
             match job {
                 Job::Read(read) => reads.push(read),
-                Job::Write(write) => writes.push(write),
+                Job::Write(write, sync) => {
+                    writes.push(write);
+                    must_sync |= sync == Syncs::Now;
+                }
                 Job::Close(closer) => closers.push(closer),
             }
         }
@@ -152,7 +168,10 @@ fn serve(mut db: Connection, path: &Path, mut queue: mpsc::Receiver<Job>) {
                 open = undo.and(open);
                 answers.push(answer);
             }
-            let committed = open.and_then(|transaction| transaction.commit().map_err(failed));
+            let mut committed = open.and_then(|transaction| transaction.commit().map_err(failed));
+            if must_sync && committed.is_ok() {
+                committed = log.sync_data().map_err(|error| explain(path, error.into()));
+            }
             answers.into_iter().for_each(|answer| answer(&committed));
         }
         reads.into_iter().for_each(|read| read(&db));
@@ -167,12 +186,19 @@ impl Journal for Sqlite {
 
     fn claim<'a>(&'a self, pod: &'a str) -> BoxFuture<'a, Result<u64>> {
         let pod = pod.to_owned();
-        Box::pin(self.writing(move |db| tables::claim(db, &pod)))
+        Box::pin(self.writing(Syncs::Now, move |db| tables::claim(db, &pod)))
     }
 
     fn append<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> BoxFuture<'a, Result<()>> {
         let pod = pod.to_owned();
-        Box::pin(self.writing(move |db| tables::append(db, &pod, &batch)))
+        Box::pin(self.writing(Syncs::Now, move |db| tables::append(db, &pod, &batch)))
+    }
+
+    fn stage<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> BoxFuture<'a, Result<bool>> {
+        let pod = pod.to_owned();
+        Box::pin(
+            self.writing(Syncs::Later, move |db| tables::append(db, &pod, &batch).map(|()| false)),
+        )
     }
 
     fn head<'a>(&'a self, pod: &'a str) -> BoxFuture<'a, Result<Option<Head>>> {
@@ -187,7 +213,7 @@ impl Journal for Sqlite {
 
     fn post<'a>(&'a self, pod: &'a str, body: String) -> BoxFuture<'a, Result<()>> {
         let pod = pod.to_owned();
-        Box::pin(self.writing(move |db| tables::post(db, &pod, &body)))
+        Box::pin(self.writing(Syncs::Now, move |db| tables::post(db, &pod, &body)))
     }
 
     fn mail<'a>(&'a self, pod: &'a str) -> BoxFuture<'a, Result<Vec<Record>>> {

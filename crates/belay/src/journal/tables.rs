@@ -1,5 +1,7 @@
 //! The SQLite schema, and the statements on it.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -50,8 +52,12 @@ const LAST_SEQ: u64 = u32::MAX as u64;
 /// Brings the schema up to date. A file that is foreign or newer is left untouched.
 pub(super) fn prepare(db: &mut Connection) -> Result<()> {
     db.busy_timeout(BUSY)?;
-    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -512")?;
-    if version(db)? == MIGRATIONS.len() {
+    db.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -512",
+    )?;
+    // A copy, as `VACUUM INTO` makes one, has lost its mode.
+    let mode: String = db.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+    if version(db)? == MIGRATIONS.len() && mode == "wal" {
         return Ok(());
     }
     db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
@@ -70,6 +76,12 @@ pub(super) fn prepare(db: &mut Connection) -> Result<()> {
     db.pragma_update(None, "application_id", APPLICATION_ID)?;
     db.pragma_update(None, "user_version", MIGRATIONS.len())?;
     Ok(db.commit()?)
+}
+
+/// Where the write-ahead log is: beside the file that the journal's path leads to.
+pub(super) fn log_path(db: &Connection) -> Result<OsString> {
+    let query = "SELECT CAST(file || '-wal' AS BLOB) FROM pragma_database_list WHERE name = 'main'";
+    Ok(OsString::from_vec(db.query_row(query, [], |row| row.get(0))?))
 }
 
 fn version(db: &Connection) -> Result<usize> {

@@ -33,8 +33,9 @@ impl Turn {
         let mut overflows = 0;
         loop {
             let step = self.take_step().await?;
-            // Finished work is on record before the model can build on it.
-            self.sync().await?;
+            // Finished work is on record before the model can build on it. The sync goes on
+            // meanwhile: a power cut before its end would take the reply too.
+            self.brake.unless_stopped(self.ledger().stored(self.ledger().seq())).await?;
             let model = self.shared.model();
             let conversation = self.read(|fold| fold.history.conversation.clone());
             let streamed = self.stream(&model, &conversation, true).await;

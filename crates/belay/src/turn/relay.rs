@@ -23,14 +23,15 @@ pub(super) struct Relay<'a> {
     model: &'a Model,
     /// A summary's text is no answer, so only its retries are passed on.
     shows_text: bool,
-    /// What is unsent, and the `retry` entry that must reach clients before it.
+    /// What is unsent, and the last entry that must reach clients before it.
     unsent: Mutex<(Pieces<String>, u64)>,
     arrived: Notify,
 }
 
 impl<'a> Relay<'a> {
     pub fn new(ledger: &'a Ledger, model: &'a Model, shows_text: bool) -> Self {
-        Self { ledger, model, shows_text, unsent: Mutex::default(), arrived: Notify::new() }
+        let unsent = Mutex::new((Pieces::default(), ledger.seq()));
+        Self { ledger, model, shows_text, unsent, arrived: Notify::new() }
     }
 
     pub fn watch(&self, progress: Progress<'_>) {
