@@ -1,5 +1,6 @@
 //! Reaches a pod from another process, whether or not a host has it.
 
+use belay::journal::Journal;
 use belay::socket::Client;
 use belay::{Done, ErrorKind, Method, PodHandle, Status};
 
@@ -50,7 +51,10 @@ impl Store {
 
     /// A child lives in its root's process.
     async fn open_child(&self, name: &str) -> Result<Option<Client>> {
-        self.pod(name).await?;
+        if self.journal.head(name).await?.is_none() {
+            let why = "there is no such pod, and only children have a `/` in their name";
+            return Err(Failure::usage(format!("`{name}`: {why}")));
+        }
         let (root, open) =
             (name.split('/').next().unwrap_or(name), Method::Open { pod: name.into() });
         Box::pin(self.put_to_work(root, &Options::default(), &open)).await?;

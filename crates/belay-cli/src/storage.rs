@@ -93,6 +93,10 @@ impl Journal for Storage {
         self.journal().append(pod, batch)
     }
 
+    fn stage<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> BoxFuture<'a, Result<bool, Error>> {
+        self.journal().stage(pod, batch)
+    }
+
     fn head<'a>(&'a self, pod: &'a str) -> BoxFuture<'a, Result<Option<Head>, Error>> {
         self.journal().head(pod)
     }

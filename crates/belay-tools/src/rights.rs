@@ -48,6 +48,9 @@ pub struct Rights {
     pub lent: Vec<PathBuf>,
     /// What it may not even ask to read, such as belay's home.
     pub hidden: Vec<PathBuf>,
+    /// Files that decide what runs outside the sandbox, besides git's and belay's own. It changes
+    /// them only if a user allows it.
+    pub protected: Vec<PathBuf>,
     /// Whether it has the host's network.
     pub allow_net: bool,
     /// Whether it may only look. Its commands then stay in the sandbox in every mode.
@@ -75,6 +78,7 @@ impl Rights {
             read: Vec::new(),
             lent: Vec::new(),
             hidden: Vec::new(),
+            protected: Vec::new(),
             allow_net: false,
             read_only: false,
             delegated: false,

@@ -148,26 +148,27 @@ impl Ledger {
     /// Waits until `seq` is durable, however long that takes. For a turn, which the controller
     /// stops if the journal fails. Cancel safe.
     pub async fn durable(&self, seq: u64) {
-        self.hasten(seq);
+        self.hasten(seq, |pen| &mut pen.to_sync);
         let _ = self.progress.subscribe().wait_for(|progress| progress.durable >= seq).await;
     }
 
     /// As [`durable`](Self::durable), but only until `seq` would survive this process.
     pub async fn stored(&self, seq: u64) {
+        self.hasten(seq, |pen| &mut pen.to_store);
         let _ = self.progress.subscribe().wait_for(|progress| progress.stored >= seq).await;
     }
 
-    fn hasten(&self, seq: u64) {
+    fn hasten(&self, seq: u64, mark: fn(&mut Pen) -> &mut u64) {
         let mut pen = lock(&self.pen);
-        if seq > pen.urgent {
-            pen.urgent = seq;
+        if seq > *mark(&mut pen) {
+            *mark(&mut pen) = seq;
             self.appended.notify_one();
         }
     }
 
     /// As [`durable`](Self::durable), but gives up at a failure or after [`PATIENCE`].
     pub async fn confirm(&self, seq: u64) -> Result<()> {
-        self.hasten(seq);
+        self.hasten(seq, |pen| &mut pen.to_sync);
         let mut progress = self.progress.subscribe();
         let settled = progress.wait_for(|Progress { durable, failed, closed, .. }| {
             *durable >= seq || *closed || failed.as_ref().is_some_and(|(tried, _)| *tried >= seq)
@@ -207,17 +208,20 @@ impl Ledger {
 
     /// The writer's task.
     pub async fn write_behind(self: Arc<Self>) {
-        let (mut staged, mut sync_by) = (Vec::new(), Instant::now());
+        let (mut staged, mut sync_by) = (Vec::new(), None);
         loop {
-            match (self.is_failing(), staged.is_empty()) {
+            match (self.is_failing(), sync_by) {
                 (true, _) => _ = timeout(RETRY_AFTER, self.appended.notified()).await,
-                (_, false) => _ = timeout_at(sync_by, self.appended.notified()).await,
-                (_, true) => self.appended.notified().await,
+                (_, Some(due)) => _ = timeout_at(due, self.appended.notified()).await,
+                (_, None) => self.appended.notified().await,
             }
-            if staged.is_empty() {
-                sync_by = Instant::now() + SYNC_WITHIN;
+            let now = Instant::now();
+            let durable = self.feed.published();
+            self.flush(&mut staged, *sync_by.get_or_insert(now + SYNC_WITHIN) <= now).await;
+            // An entry that came meanwhile has woken this loop again.
+            if self.feed.published() > durable || durable == self.seq() {
+                sync_by = None;
             }
-            self.flush(&mut staged, Instant::now() >= sync_by).await;
         }
     }
 
@@ -225,11 +229,12 @@ impl Ledger {
     async fn flush(&self, staged: &mut Vec<Record>, is_due: bool) {
         let (batch, syncs) = {
             let mut pen = lock(&self.pen);
-            let syncs = is_due || pen.urgent > self.feed.published() || self.is_failing();
+            let Progress { stored, durable, failed, .. } = self.progress.borrow().clone();
+            let syncs = is_due || pen.to_sync > durable || failed.is_some();
             if syncs && pen.unwritten() == 0 {
                 pen.put_back(staged.pop());
             }
-            if pen.unwritten() == 0 {
+            if pen.unwritten() == 0 || !(syncs || pen.to_store > stored) {
                 return;
             }
             (Arc::new(pen.take(self.epoch)), syncs)

@@ -8,7 +8,7 @@ use belay_model::Part;
 use crate::event::{Event, Job, Outcome, Reason, State};
 use crate::fold::Fold;
 use crate::fold::children::Report;
-use crate::fold::entry::{Entry, Item};
+use crate::fold::entry::{Entry, Item, Urgency};
 use crate::journal::{Batch, Record};
 use crate::pages::event_of;
 use crate::util::{now_ms, to_json};
@@ -22,8 +22,9 @@ pub(crate) struct Pen {
     fold: Fold,
     unwritten: Vec<Record>,
     unpublished: Vec<Event>,
-    /// The last entry that is to be made durable at once.
-    pub urgent: u64,
+    /// The last entry that is to be stored at once, and the last that is to be synced.
+    pub to_store: u64,
+    pub to_sync: u64,
 }
 
 impl Deref for Pen {
@@ -36,7 +37,7 @@ impl Deref for Pen {
 
 impl Pen {
     pub fn new(pod: Arc<str>, fold: Fold) -> Self {
-        Self { pod, fold, unwritten: Vec::new(), unpublished: Vec::new(), urgent: 0 }
+        Self { pod, fold, unwritten: Vec::new(), unpublished: Vec::new(), to_store: 0, to_sync: 0 }
     }
 
     pub fn name(&self) -> &str {
@@ -47,8 +48,10 @@ impl Pen {
     pub fn append(&mut self, entry: Entry) -> u64 {
         let record = Record { seq: self.seq + 1, time_ms: now_ms(), body: to_json(&entry) };
         self.unpublished.extend(event_of(&self.pod, &record, &entry));
-        if !entry.can_wait() {
-            self.urgent = record.seq;
+        match entry.urgency() {
+            Urgency::Soon => {}
+            Urgency::Store => self.to_store = record.seq,
+            Urgency::Sync => self.to_sync = record.seq,
         }
         self.unwritten.push(record);
         self.fold.apply(entry);

@@ -183,6 +183,7 @@ impl Host {
         let mut fixed = Rights {
             read: setup.skills.readable().collect(),
             hidden: vec![home.config.clone(), home.state.clone()],
+            protected: setup.options.mcp_config.clone().unwrap_or_default(),
             allow: setup.config.merged.allow.clone(),
             allow_outside: setup.config.merged.allow_outside.clone(),
             deny: setup.config.merged.deny.clone(),

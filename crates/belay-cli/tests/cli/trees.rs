@@ -227,12 +227,8 @@ fn a_scope_has_one_writer_until_its_holder_is_stopped() {
 #[test]
 fn a_child_writes_only_its_scope_and_gives_it_back_when_idle() {
     for mode in ["auto", "all"] {
-        let child = vec![
-            write("src/a"),
-            write("b"),
-            spawn("g", json!({"scope": "."})),
-            Reply::text("made"),
-        ];
+        let child =
+            [write("src/a"), write("b"), spawn("g", json!({"scope": "."})), Reply::text("made")];
         let rig = Rig::with(Mock::from_fn(move |request| {
             let has_heard = request.texts("user").concat().contains("made");
             match (name_in(request).as_str(), request.texts("tool").len()) {

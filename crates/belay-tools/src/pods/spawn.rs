@@ -66,7 +66,7 @@ impl Spawn {
 
 pub(super) fn tool(pods: Arc<Pods>) -> AnyTool {
     let description = "Give a task to a new agent, which works beside you and sees only `task`. \
-                       It only reads, unless `scope` hands it paths that it alone then writes, or \
+                       It only reads, unless `scope` hands it files and `folders/` that it alone then writes, or \
                        `worktree` a git branch of its own.";
     let mut schema = schema(&[
         ("name", "string"),
@@ -131,6 +131,11 @@ impl Pods {
             self.check_writable(path)?;
         }
         self.check_no_writers(&scope)?;
+        // The sandbox can give or withhold only what exists.
+        for folder in spawn.paths().filter(|path| path.ends_with('/')) {
+            cx.commit()?;
+            self.scopes.for_call(cx)?.locate(folder.clone() + "any", Need::Write)?.make_parent()?;
+        }
         Ok(scope)
     }
 

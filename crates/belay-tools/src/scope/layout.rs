@@ -35,7 +35,7 @@ pub(crate) struct Layout {
     pub git_dirs: Vec<PathBuf>,
     /// Git's own folder for the linked worktree that it works in.
     pub worktree: Option<PathBuf>,
-    /// The user's start-up files, where the scope includes them.
+    /// The user's start-up files and the host's, where the scope includes them.
     pub startup_files: Vec<PathBuf>,
     /// The links that lead to the rules' paths from the names that programs use.
     pub links: Links,
@@ -104,6 +104,7 @@ impl Layout {
 
         let projects = protected::projects(writable, &folder);
         let mut startup_files = system::startup_files();
+        startup_files.extend(real(&rights.protected)?);
         startup_files.retain(|path| writable.iter().any(|root| path.starts_with(root)));
         let mut layout =
             Self { rights, temp, rules, projects, git_dirs, worktree, startup_files, links };

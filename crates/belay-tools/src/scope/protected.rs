@@ -28,7 +28,8 @@ fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// The writable roots, the working folder, and the repositories that lie directly in those.
 pub(super) fn projects(writable: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
-    let nested = writable.iter().flat_map(|root| folders_in(root));
+    // A child's scope may lie inside a repository that is nested in the folder.
+    let nested = writable.iter().map(PathBuf::as_path).chain([folder]).flat_map(folders_in);
     let nested = nested.filter(|dir| dir.join(".git").exists());
     let all = writable.iter().cloned().chain([folder.into()]).chain(nested);
     Vec::from_iter(all.filter(|dir| dir.is_dir()).collect::<BTreeSet<_>>())

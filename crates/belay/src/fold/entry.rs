@@ -170,6 +170,15 @@ pub(crate) enum Entry {
     },
 }
 
+/// What is done about an entry that nobody waits for.
+pub(crate) enum Urgency {
+    /// It goes with the next write, which is soon.
+    Soon,
+    /// It is written at once, and synced soon.
+    Store,
+    Sync,
+}
+
 /// Input that has not entered history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Item {
@@ -249,18 +258,20 @@ pub(crate) fn arguments_of(call: &ToolCall) -> Value {
 }
 
 impl Entry {
-    /// Whether the next sync is soon enough for it, unless someone waits for one.
-    pub fn can_wait(&self) -> bool {
-        matches!(
-            self,
-            Self::Result { .. }
-                | Self::Memo { .. }
-                | Self::Prefix { .. }
-                | Self::User { .. }
-                | Self::Notification { .. }
-                | Self::Note { .. }
-                | Self::Held
-        )
+    pub fn urgency(&self) -> Urgency {
+        match self {
+            Self::Result { .. } | Self::Held => Urgency::Store,
+            // What follows these at once is urgent, and takes them along.
+            Self::Block(_)
+            | Self::Call { .. }
+            | Self::Replied { .. }
+            | Self::Memo { .. }
+            | Self::Prefix { .. }
+            | Self::User { .. }
+            | Self::Notification { .. }
+            | Self::Note { .. } => Urgency::Soon,
+            _ => Urgency::Sync,
+        }
     }
 
     pub fn event(&self) -> Option<EventKind> {

@@ -32,6 +32,8 @@ struct Boundaries {
 #[derive(Clone, Default)]
 pub struct Disk {
     stored: Memory,
+    /// Batches that are not synced, which the death of the host takes, as a power cut would.
+    staged: Arc<Mutex<Vec<(String, Arc<Batch>)>>>,
     health: watch::Sender<Health>,
     boundaries: Arc<Mutex<Boundaries>>,
 }
@@ -44,7 +46,7 @@ impl Disk {
     /// As when the host is killed: nothing more reaches the disk. Gives it as the next host sees it.
     pub fn unplug(&self) -> Self {
         self.set(Health::Dead);
-        Self { health: watch::Sender::default(), ..self.clone() }
+        Self { health: watch::Sender::default(), staged: Arc::default(), ..self.clone() }
     }
 
     pub fn boundaries_passed(&self) -> u64 {
@@ -99,12 +101,28 @@ impl Journal for Disk {
                 return Err(Error::new(ErrorKind::Storage, "the disk is full"));
             }
             self.pass_boundary().await;
+            let staged =
+                Vec::from_iter(self.staged.lock().unwrap().extract_if(.., |it| it.0 == pod));
+            for (_, earlier) in staged {
+                self.stored.append(pod, earlier).await?;
+            }
             self.stored.append(pod, batch).await?;
             self.pass_boundary().await;
             match health {
                 Health::Unsure => Err(Error::new(ErrorKind::Storage, "the disk is unsure")),
                 _ => Ok(()),
             }
+        })
+    }
+
+    fn stage<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> Answer<'a, bool> {
+        Box::pin(async move {
+            if self.ready().await != Health::Good {
+                return self.append(pod, batch).await.map(|()| true);
+            }
+            self.staged.lock().unwrap().push((pod.into(), batch));
+            self.pass_boundary().await;
+            Ok(false)
         })
     }
 

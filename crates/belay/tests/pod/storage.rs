@@ -59,6 +59,7 @@ async fn a_full_disk_pauses_the_pod_and_resume_works_once_there_is_room() {
     let rig = Rig::new([Step::default().and_wait(GRACE).then("work", "a", 0), ok()]).await;
     rig.run("go").await.unwrap();
     rig.script.requested(1).await;
+    settle().await;
     rig.disk.set(Health::Full);
     tokio::time::sleep(60 * GRACE).await;
     assert_eq!((rig.state(), rig.log.all()), (State::Paused, vec![]));

@@ -29,9 +29,9 @@ pub async fn soon<F: IntoFuture>(future: F) -> F::Output {
     timeout(Duration::from_secs(100), future).await.expect("it never happened")
 }
 
-/// In virtual time: lets everything run that can run without the clock's help.
+/// In virtual time: lets everything run that can run at once, and be synced.
 pub async fn settle() {
-    sleep(Duration::from_millis(10)).await;
+    sleep(Duration::from_millis(20)).await;
 }
 
 /// In virtual time: long enough for anything that is going to happen by itself.

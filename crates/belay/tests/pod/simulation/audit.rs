@@ -104,7 +104,8 @@ fn check_inputs(events: &[Event], seen: &Seen) {
     for (text, input) in &seen.inputs {
         let times = delivered.iter().filter(|delivered| **delivered == text).count();
         let is_right = match times {
-            0 => !input.heard && (!input.accepted || input.dropped),
+            0 if input.heard => input.dropped && seen.crashes > 0,
+            0 => !input.accepted || input.dropped,
             1 => !input.refused && (input.heard || input.dropped),
             _ => false,
         };

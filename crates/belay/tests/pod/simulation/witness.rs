@@ -118,7 +118,10 @@ impl Witness {
     }
 
     pub fn crashed(&self) {
-        self.lock().crashes += 1;
+        let mut seen = self.lock();
+        seen.crashes += 1;
+        // A request may have held entries whose sync had not ended.
+        seen.expect_new_prefix();
     }
 
     /// `entered` is the last method that had been sent when the tool was entered.
