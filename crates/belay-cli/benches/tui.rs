@@ -39,8 +39,9 @@ fn open(rig: &Rig, args: &[&str]) -> Tty {
     Tty::start(rig.command(args), 100, 40)
 }
 
-/// Times the first frame, which must show `shown`, and the first with the pod's status.
-fn start(what: &str, rig: &Rig, args: &[&str], shown: &str) {
+/// Times the first frame, which must show `shown`, and the first with the pod's status. The command
+/// `after` follows each start.
+fn start(what: &str, rig: &Rig, args: &[&str], shown: &str, after: &[&str]) {
     let (mut first, mut reached) = (Vec::new(), Vec::new());
     for _ in 0..STARTS {
         let began = Instant::now();
@@ -51,8 +52,7 @@ fn start(what: &str, rig: &Rig, args: &[&str], shown: &str) {
         reached.push(began.elapsed());
         tty.press("\x04");
         tty.exits(0);
-        // Its host may still be leaving.
-        sleep(Duration::from_millis(100));
+        rig.ok(after);
     }
     report(&format!("{what}, first frame"), first);
     report(&format!("{what}, pod reached"), reached);
@@ -109,11 +109,11 @@ fn cpu_time(tty: &Tty) -> Duration {
 async fn main() -> belay::Result<()> {
     let rig = Rig::new([]);
     write_history(&rig).await?;
-    start("new pod", &rig, &[], "/help");
+    start("new pod", &rig, &[], "/help", &["ls"]);
     let (attach, last) = (["attach", "long"], format!("case {} fail", MESSAGES / 2));
-    start(&format!("{MESSAGES} messages, pod stopped"), &rig, &attach, &last);
+    start(&format!("{MESSAGES} messages, pod stopped"), &rig, &attach, &last, &["stop", "long"]);
     rig.ok(&["start", "long"]);
-    start(&format!("{MESSAGES} messages, pod up"), &rig, &attach, &last);
+    start(&format!("{MESSAGES} messages, pod up"), &rig, &attach, &last, &["ls"]);
 
     let tty = open(&rig, &attach);
     report("key, idle", echoes(tty.sees("idle ·")));

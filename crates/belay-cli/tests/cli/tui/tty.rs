@@ -61,6 +61,12 @@ fn nonzero(size: u16) -> NonZeroU16 {
     size.try_into().unwrap()
 }
 
+/// The length of what a terminal would show by now: it holds a frame back until its end.
+fn whole_frames(bytes: &[u8]) -> usize {
+    let last_mark = bytes.windows(8).rposition(|mark| mark.starts_with(b"\x1b[?2026"));
+    last_mark.filter(|&at| bytes[at + 7] == b'h').unwrap_or(bytes.len())
+}
+
 impl Tty {
     pub fn start(mut command: Command, columns: u16, rows: u16) -> Self {
         let (pty, pts) = pty_process::blocking::open().unwrap();
@@ -77,9 +83,11 @@ impl Tty {
         let painted = Arc::new((Mutex::new(parser), Condvar::new()));
         let (source, shared) = (pty.clone(), painted.clone());
         std::thread::spawn(move || {
-            let mut bytes = vec![0; 1 << 16];
+            let (mut bytes, mut held) = (vec![0; 1 << 16], Vec::new());
             while let Ok(count @ 1..) = source.as_ref().read(&mut bytes) {
-                shared.0.lock().unwrap().process(&bytes[..count]);
+                held.extend_from_slice(&bytes[..count]);
+                let whole = held.drain(..whole_frames(&held));
+                shared.0.lock().unwrap().process(whole.as_slice());
                 shared.1.notify_all();
             }
             shared.0.lock().unwrap().callbacks_mut().has_closed = true;
