@@ -31,6 +31,7 @@ struct Progress {
     durable: u64,
     /// The last entry of the latest batch, and why that could not be written.
     failed: Option<(u64, Error)>,
+    failures: u64,
     closed: bool,
 }
 
@@ -170,9 +171,16 @@ impl Ledger {
     pub async fn confirm(&self, seq: u64) -> Result<()> {
         self.hasten(seq, |pen| &mut pen.to_sync);
         let mut progress = self.progress.subscribe();
-        let settled = progress.wait_for(|Progress { durable, failed, closed, .. }| {
-            *durable >= seq || *closed || failed.as_ref().is_some_and(|(tried, _)| *tried >= seq)
-        });
+        // An earlier failure is no answer: its cause may be gone.
+        let earlier = progress.borrow().failures;
+        if self.is_failing() {
+            self.appended.notify_one();
+        }
+        let settled =
+            progress.wait_for(|Progress { durable, failed, failures, closed, .. }| {
+                let has_failed = failed.as_ref().is_some_and(|(tried, _)| *tried >= seq);
+                *durable >= seq || *closed || (has_failed && *failures > earlier)
+            });
         match timeout(PATIENCE, settled).await {
             Ok(Ok(progress)) if progress.durable >= seq => Ok(()),
             Ok(Ok(ref progress)) if let Some((_, error)) = &progress.failed => Err(error.clone()),
@@ -282,7 +290,9 @@ impl Ledger {
         }
         *lock(&self.failure) = Some(error.clone());
         self.attention.notify_one();
-        self.progress.send_modify(|now| now.failed = Some((through, error)));
+        self.progress.send_modify(|now| {
+            (now.failed, now.failures) = (Some((through, error)), now.failures + 1)
+        });
         self.inform_parent(&mut lock(&self.pen));
     }
 

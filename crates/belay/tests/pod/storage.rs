@@ -70,6 +70,8 @@ async fn a_full_disk_pauses_the_pod_and_resume_works_once_there_is_room() {
     settle().await;
 
     rig.disk.set(Health::Good);
+    // It adds no entry, and must not be answered with the failure that is over.
+    rig.request(Method::Collect {}).await.unwrap();
     assert_eq!(rig.resumed().await.answer, "ok");
     assert_eq!((rig.sent().pop().unwrap(), rig.log.all()), ("= did a".into(), vec!["a".into()]));
 }
