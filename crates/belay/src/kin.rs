@@ -107,7 +107,7 @@ impl Pen {
 
     /// Tells the model, once for each pause, of children that wait for a Resume which has not come.
     pub fn remind_of_paused_children(&mut self) {
-        let waits = |child: &&Child| child.standing.paused_with.as_deref() == Some(self.name());
+        let waits = |child: &&Child| child.standing.paused_with.is_some();
         let reminder = |Child { name, standing, .. }: &Child| {
             let text = format!("The pod {name} is paused. A message to it sets it going again.");
             let key = Some(format!("pod {name} paused in turn {}", standing.turn));

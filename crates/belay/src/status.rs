@@ -114,11 +114,6 @@ pub struct Child {
 }
 
 impl Child {
-    /// Whether it could be stopped with no work lost.
-    pub(crate) fn is_idle(&self) -> bool {
-        self.standing.status == State::Idle && !self.standing.busy
-    }
-
     /// Whether `path` is in its scope, or holds part of it.
     pub fn overlaps(&self, path: &Path) -> bool {
         self.scope.iter().any(|own| own.starts_with(path) || path.starts_with(own))
@@ -143,6 +138,13 @@ pub struct Standing {
     /// The first of them that is paused with work undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stalled: Option<Stall>,
+}
+
+impl Standing {
+    /// Whether they could be stopped with no work left undone.
+    pub(crate) fn is_idle(&self) -> bool {
+        matches!(self.status, State::Idle | State::Paused) && !self.busy && self.stalled.is_none()
+    }
 }
 
 /// A pod that is paused with work undone.

@@ -17,7 +17,7 @@ pub type Patch = Map<String, Value>;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[command(next_help_heading = "Settings (the pod remembers them; `none` removes one)")]
+#[command(next_help_heading = "Settings (the pod remembers them; `none` removes a limit or a URL)")]
 pub struct Options {
     /// The model [env: BELAY_MODEL] [default: chosen by which vendor's key is set]
     #[arg(long, short, value_name = "PROVIDER/MODEL")]

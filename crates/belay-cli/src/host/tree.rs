@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use belay::{Builder, Child, Events, PodContext};
-use belay_tools::{Coding, Delegation};
+use belay_tools::{Coding, Delegation, Writer};
 use tokio::sync::mpsc;
 
 use super::{Claim, Host, Setup};
@@ -34,6 +34,12 @@ impl Host {
         child: &Child,
     ) -> Result<Builder> {
         let (name, delegation) = (&child.name, Delegation::of(child));
+        let mut writers = child.scope.iter().flat_map(|path| coding.writers(parent.name(), path));
+        if let Some(Writer { command, .. }) = writers.next() {
+            let held =
+                format!("`{command}` of `{}` can write in the scope of `{name}`", parent.name());
+            return Err(Failure::failed(held + ": wait for it, or stop it"));
+        }
         let remembered = self.store.remembered(name).await?;
         let setup = root.for_child(&parent.settings(), remembered.as_ref(), &delegation)?;
         let Claim::Ours(dir) = self.store.claim(name).await? else {

@@ -87,7 +87,7 @@ async fn order(store: &Store, name: String, method: Method) -> Result {
 /// The id of the question that it waits on: its own, or a descendant's.
 fn awaited_question(pod: &Listed) -> Option<&str> {
     let waiting_on = pod.waiting_on.as_ref().filter(|_| pod.status != State::Stopped)?;
-    Some(waiting_on.strip_prefix("approval ")?.split_once(": ")?.0)
+    Some(waiting_on.strip_prefix("question ")?.split_once(": ")?.0)
 }
 
 fn is_asking(pod: &Listed) -> bool {

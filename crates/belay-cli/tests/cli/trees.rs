@@ -337,3 +337,33 @@ fn a_parent_can_list_and_read_its_children() {
     assert_eq!(told[1], "p/c: idle, 1 steps");
     assert!(told[2].contains("was told: task of c\nsaid: forty-two"), "{}", told[2]);
 }
+
+#[test]
+fn a_message_to_a_child_that_is_stopping_starts_it_again() {
+    let stop = Reply::call("stop_pod", json!({"name": "c"}));
+    let both = stop.and_call("send_to_pod", json!({"name": "c", "text": "second"}));
+    let rig = Rig::with(Mock::from_fn(move |request| {
+        match (name_in(request).as_str(), request.texts("tool").len()) {
+            ("p/c", _) if request.texts("user").len() == 1 => Reply::default().and_stall(),
+            ("p", 0) => spawn("c", json!({})),
+            ("p", 1) => both.clone(),
+            _ => Reply::text("done"),
+        }
+    }));
+    rig.ok(&["run", "--pod", "p", "go"]);
+    assert_eq!(rig.logged("p/c", "user").pop().unwrap()["text"], "second");
+}
+
+#[test]
+fn a_user_cannot_start_a_child_whose_scope_a_job_of_its_parent_can_write() {
+    let rig = Rig::with(Mock::from_fn(|request| {
+        match (name_in(request).as_str(), request.messages().last().unwrap()["content"].as_str()) {
+            ("p", Some("go")) => spawn("c", json!({"scope": "src/"})),
+            ("p", Some("serve")) => Reply::bash("sleep 600 &"),
+            _ => Reply::text("done"),
+        }
+    }));
+    rig.ok(&["run", "--pod", "p", "go"]);
+    rig.ok(&["send", "p", "serve", "--wait"]);
+    rig.belay(&["send", "p/c", "more"]).exits(2).says("can write in the scope");
+}

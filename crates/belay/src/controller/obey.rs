@@ -16,6 +16,10 @@ impl PodController {
     pub(super) fn obey(&mut self, pen: &mut Pen, directive: Directive) -> Result<Handled> {
         match directive {
             Directive::Wake { cancel, paused_by } => self.wake(pen, cancel, paused_by).map(now),
+            // The parent starts the pod again for it, where it would otherwise wait unread.
+            Directive::Task(_) if self.shared.context.family.leaving.get().is_some() => {
+                Err(Error::stopped())
+            }
             Directive::Task(item) => self.prompt(pen, item),
             Directive::Pause { by, gentle } => self.pause(pen, by, gentle),
             Directive::Resume { by } => self.resume(pen, by),
@@ -38,7 +42,7 @@ impl PodController {
     }
 
     fn can_be_spared(&self, pen: &Pen) -> bool {
-        self.phase == Phase::Idle && !self.shared.ledger().standing(pen).busy
+        self.shared.ledger().standing(pen).is_idle()
     }
 
     /// A child's first step: it catches up with its parent, and only then hosts its own children.

@@ -198,13 +198,14 @@ impl Fold {
         let reason = self.paused_by.filter(|_| self.history.owed || self.inbox.wants().is_some());
         let stall = |reason| Stall { pod: name.into(), reason, cause: self.cause.clone() };
         let below = || self.children.open().find_map(|child| child.standing.stalled.clone());
+        let stalled = reason.map(stall).or_else(below);
         Standing {
             status: self.status,
             busy: !self.is_quiet(),
             turn: self.turn,
             spend: self.tree_spend(),
-            paused_with: self.paused_with.clone().filter(|_| reason.is_some()),
-            stalled: reason.map(stall).or_else(below),
+            paused_with: self.paused_with.clone().filter(|_| stalled.is_some()),
+            stalled,
         }
     }
 
@@ -222,7 +223,7 @@ impl Fold {
 
     fn waiting_on(&self) -> Option<String> {
         let question = self.questions("").next().map(|(_, asked)| asked);
-        let question = question.map(|asked| format!("approval {}: {}", asked.id, asked.question));
+        let question = question.map(|asked| format!("question {}: {}", asked.id, asked.question));
         let waiting_on = match self.status {
             State::Running => question
                 .or_else(|| Some(format!("call: {}", self.history.open_calls().next()?.call.name)))

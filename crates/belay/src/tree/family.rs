@@ -84,6 +84,8 @@ pub(super) struct Hosted {
 struct Opening {
     child: Child,
     is_new: bool,
+    /// No call or method waits to hear whether it could be opened.
+    is_unasked: bool,
     directives: mpsc::Receiver<Envelope>,
 }
 
@@ -136,7 +138,7 @@ impl PodContext {
         for child in Vec::from_iter(pen.children.open().cloned()) {
             // They were within the caps once, and work is not dropped for a cap that was lowered.
             let slot = tree.slots.clone().try_acquire_owned().ok();
-            self.host_child(pen, child, slot);
+            self.host_child(pen, child, slot, true);
         }
     }
 
@@ -146,6 +148,7 @@ impl PodContext {
         pen: &mut Pen,
         child: Child,
         slot: Option<OwnedSemaphorePermit>,
+        is_unasked: bool,
     ) -> Link {
         let is_new = pen.children.get(&child.name).is_none();
         let standing = Standing { busy: true, ..child.standing };
@@ -160,7 +163,7 @@ impl PodContext {
             .then(|| pen.paused_with.as_deref().unwrap_or(self.name()).into());
         link.send(Directive::Wake { cancel: pen.last_cancel, paused_by });
         lock(&self.family.state).links.insert(child.name.clone(), link.clone());
-        let opening = Opening { child, is_new, directives };
+        let opening = Opening { child, is_new, is_unasked, directives };
         self.family.hosts.spawn(self.clone().host(opening, stage, slot));
         link
     }
@@ -172,7 +175,8 @@ impl PodContext {
         slot: Option<OwnedSemaphorePermit>,
     ) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let (name, mut exists) = (opening.child.name.clone(), true);
+            let (name, is_unasked, mut exists) =
+                (opening.child.name.clone(), opening.is_unasked, true);
             let opened = self.open_child(opening, &mut exists);
             let opened = self.family.closing.run_until_cancelled(opened).await;
             let opened = opened.unwrap_or_else(|| Err(Error::stopped()));
@@ -183,7 +187,7 @@ impl PodContext {
             self.ledger.write(|pen| {
                 lock(&self.family.state).links.remove(&name);
                 drop(slot);
-                self.record_end(pen, &name, &opened, exists);
+                self.record_end(pen, &name, &opened, exists, is_unasked);
             });
             self.ledger.attention.notify_one();
             stage.send_replace(Stage::Ended(opened.as_ref().err().cloned()));
@@ -194,7 +198,7 @@ impl PodContext {
     }
 
     async fn open_child(&self, opening: Opening, exists: &mut bool) -> Result<PodHandle> {
-        let Opening { child, is_new, directives } = opening;
+        let Opening { child, is_new, directives, .. } = opening;
         let (name, tree) = (child.name.clone(), self.family.tree.as_ref());
         *exists = !is_new;
         let head = self.ledger.journal.head(&name).await?;
@@ -217,7 +221,14 @@ impl PodContext {
         spawned
     }
 
-    fn record_end(&self, pen: &mut Pen, name: &str, opened: &Result<PodHandle>, exists: bool) {
+    fn record_end(
+        &self,
+        pen: &mut Pen,
+        name: &str,
+        opened: &Result<PodHandle>,
+        exists: bool,
+        is_unasked: bool,
+    ) {
         let leaving = opened.as_ref().map(|pod| pod.shared.context.family.leaving.get().copied());
         let Some(child) = pen.children.get(name).cloned() else { return };
         let report = |event, since| Report { seq: 0, event, since };
@@ -228,12 +239,10 @@ impl PodContext {
                 pen.take_report(name, report(PodEvent::ShutDown, since));
             }
             Ok(_) => pen.hear(name, PodEvent::ShutDown, None, None),
-            // In a turn, the call that wanted the child has the error as its result.
-            Err(error) if exists && pen.status != State::Running => {
+            Err(error) if exists && is_unasked => {
                 let cause = format!("it could not be started: {error}");
                 pen.take_report(name, report(PodEvent::Errored { cause }, pen.last_cancel));
             }
-            Err(error) if exists => self.alert(format!("cannot start {name}: {error}")),
             Err(_) => {}
         }
         pen.relay_questions(name, None);

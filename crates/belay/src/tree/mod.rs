@@ -117,7 +117,7 @@ impl Children {
 
     /// Stops the idle children whose scope overlaps `path`, so that this pod can write there.
     pub async fn reclaim(&self, path: &Path) {
-        let wanted = |child: &Child| child.is_idle() && child.overlaps(path);
+        let wanted = |child: &Child| child.standing.is_idle() && child.overlaps(path);
         let names = self.list().into_iter().filter(wanted).map(|child| child.name);
         join_all(names.filter_map(|name| self.link(&name)).map(retire)).await;
     }
@@ -248,9 +248,10 @@ impl Children {
             Some(obeyed) => obeyed.wait().await,
             None => Ok(()),
         };
+        let is_delivered = task.is_some() && taken.is_ok();
         match taken.and(link.opened().await) {
             // It was on its way out, and took nothing.
-            Err(error) if error.kind() == ErrorKind::Stopped && !is_new => {
+            Err(error) if error.kind() == ErrorKind::Stopped && !is_new && !is_delivered => {
                 Box::pin(self.reach(child, false, task)).await
             }
             reached => Ok(reached?),
@@ -284,7 +285,7 @@ impl Children {
                     Err(not_yet) => return Ok(not_yet),
                 };
                 commit()?;
-                self.0.host_child(pen, known.unwrap_or_else(|| child.clone()), Some(slot))
+                self.0.host_child(pen, known.unwrap_or_else(|| child.clone()), Some(slot), false)
             }
         };
         let obeyed = task.map(|(_, item)| link.send(Directive::Task(item.clone())));
@@ -299,13 +300,13 @@ impl Children {
         let blocked = |by: &Child| self.link(&by.name).map(|link| Err(Reached::Blocked(link)));
         let rivals =
             open.clone().filter(|other| child.scope.iter().any(|path| other.overlaps(path)));
-        if let Some(rival) = rivals.min_by_key(|rival| rival.is_idle()) {
+        if let Some(rival) = rivals.min_by_key(|rival| rival.standing.is_idle()) {
             let taken =
                 format!("the pod {} writes in that scope: wait for it, or stop it", rival.name);
-            return blocked(rival).filter(|_| rival.is_idle()).ok_or_else(|| full(taken));
+            return blocked(rival).filter(|_| rival.standing.is_idle()).ok_or_else(|| full(taken));
         }
         if open.clone().count() >= tree.caps.children {
-            let idle = open.clone().find(|other| other.is_idle());
+            let idle = open.clone().find(|other| other.standing.is_idle());
             return idle.and_then(blocked).ok_or_else(|| no_room("a pod", tree.caps.children));
         }
         Ok(tree.slots.clone().try_acquire_owned().map_err(|_| Reached::Crowded))
@@ -316,7 +317,7 @@ impl Children {
         fn below(pod: &PodContext, asker: &str) -> Option<Link> {
             let children = pod.children();
             let all = children.list();
-            let spare = |child: &&Child| child.is_idle() && !is_within(asker, &child.name);
+            let spare = |child: &&Child| child.standing.is_idle() && !is_within(asker, &child.name);
             all.iter().filter(spare).find_map(|child| children.link(&child.name)).or_else(|| {
                 let mut up = all.iter().filter_map(|child| children.link(&child.name)?.pod());
                 up.find_map(|pod| below(&pod.shared.context, asker))

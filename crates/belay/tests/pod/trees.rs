@@ -16,7 +16,8 @@ use crate::support::*;
 /// other first word names a tool. `;` joins calls.
 fn obedient() -> Script {
     Script::from_fn(|request| {
-        let last = lines(request).pop().unwrap();
+        let mut said = lines(request).into_iter().rev();
+        let last = said.find(|line| !line.contains("sets it going")).unwrap();
         let calls = last.split(';').filter_map(|call| call.split_once(' '));
         match last.starts_with(['=', '!']) || !last.contains(' ') {
             true => Step::text(format!("after {last}")),
@@ -251,4 +252,37 @@ async fn a_child_that_stops_just_as_it_is_stopped_hangs_nobody() {
         }
         assert_eq!(ends, 100);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_above_a_paused_one_keeps_its_slot_and_is_told_of_it() {
+    let rig = tree(Caps { children: 2, ..Caps::default() }).await;
+    rig.turn("spawn a=spawn g=hang x;spawn b=hello").await;
+    settle().await;
+    rig.pause().await.unwrap();
+    rig.turn("spawn c=hang y").await;
+    let open = Vec::from_iter(rig.status().children.into_iter().map(|child| child.name));
+    assert_eq!(open, ["p/a", "p/c"]);
+    assert!(notices(&rig).await.iter().any(|notice| notice.contains("p/a is paused")));
+
+    finish(&rig.descendant("p/a").await.unwrap(), "hello").await;
+    let requests = rig.script.requests();
+    assert!(requests.iter().flat_map(lines).any(|line| line.contains("p/a/g is paused")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_cannot_be_reopened_is_reported_also_to_a_running_parent() {
+    let rig = tree(Caps::default()).await;
+    rig.turn("spawn a=hang x").await;
+    rig.log.has("x").await;
+    rig.shutdown().await.unwrap();
+    let failing = |_, _| async {
+        tokio::time::sleep(GRACE).await;
+        anyhow::bail!("no key")
+    };
+    let root = rig.log.pod(rig.script.model(), rig.disk.clone()).children(Caps::default(), failing);
+    finish(&root.spawn().await.unwrap(), "work y").await;
+    assert!(
+        notices(&rig).await.iter().any(|notice| notice.contains("could not be started: no key"))
+    );
 }
