@@ -170,7 +170,8 @@ impl Builder {
     }
 
     /// Has it and its descendants resume by themselves a turn whose host died, or
-    /// [handed it over](PodHandle::hand_over). Otherwise they reopen paused.
+    /// [handed it over](PodHandle::hand_over). Otherwise they reopen paused, as they also do
+    /// once that has happened over 20 times with no reply from the model in between.
     pub fn carrying_on(mut self) -> Self {
         self.0.carries_on = true;
         self

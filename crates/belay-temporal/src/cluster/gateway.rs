@@ -17,6 +17,8 @@ use crate::Result;
 
 /// Events that wait for a slow client. The rest wait in the journal.
 const EVENT_BACKLOG: usize = 64;
+/// Requests of one client that are not answered yet. Past this, it is not read until one is.
+const MAX_UNANSWERED: usize = 4096;
 
 pub(super) fn open(cluster: Cluster, pod: String) -> Result<Client> {
     let (theirs, ours) = UnixStream::pair().map_err(|e| Error::new(ErrorKind::Connection, e))?;
@@ -75,6 +77,9 @@ impl Gateway {
                 Err(fault) => _ = replies.spawn(async move { gateway.say(id, Err(fault)).await }),
             }
             while replies.try_join_next().or_else(|| events.try_join_next()).is_some() {}
+            if replies.len() >= MAX_UNANSWERED {
+                replies.join_next().await;
+            }
         }
         tokio::join!(replies.join_all(), async { while events.join_next().await.is_some() {} });
     }

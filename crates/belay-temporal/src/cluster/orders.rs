@@ -59,6 +59,12 @@ pub(crate) fn stopped() -> Error {
     Error::new(ErrorKind::Stopped, "the pod has stopped")
 }
 
+const MAY_YET: &str = "the method is stored, and may yet take effect";
+
+fn unheard(error: Error) -> Error {
+    Error::new(error.kind(), format!("{error}; {MAY_YET}"))
+}
+
 impl Cluster {
     pub(super) async fn send(&self, pod: &str, order: Order) -> Result<Sent> {
         let (token, method) = (unique(), &order.method);
@@ -100,7 +106,7 @@ impl Sent {
         }
         let patience = if self.is_prompt { PATIENCE } else { Duration::MAX };
         let Ok(answer) = timeout(patience, self.answer()).await else {
-            let then = if self.take_back().await? { "nothing was done" } else { "it may yet" };
+            let then = if self.take_back().await? { "nothing was done" } else { MAY_YET };
             let (pod, seconds) = (&self.pod, PATIENCE.as_secs());
             let message = format!("no worker has answered for `{pod}` in {seconds} s; {then}");
             return Err(Error::new(ErrorKind::Storage, message));
@@ -116,7 +122,7 @@ impl Sent {
     /// Whether the order is gone, and no worker can have seen it.
     async fn take_back(&self) -> Result<bool> {
         let (root, sql) = (root_of(&self.pod), "SELECT belay.take_back($1, $2, $3)");
-        self.cluster.db.value(sql, &[&root, &self.token, &self.asleep_since]).await
+        self.cluster.db.value(sql, &[&root, &self.token, &self.asleep_since]).await.map_err(unheard)
     }
 
     async fn answer(&mut self) -> Result<Reply> {
@@ -125,7 +131,7 @@ impl Sent {
         loop {
             let rung = timeout(LOOK_AGAIN, self.ear.ring()).await.is_ok();
             let sql = "SELECT reply FROM belay.orders WHERE token = $1";
-            let rows = self.cluster.db.query(sql, &[&self.token]).await?;
+            let rows = self.cluster.db.query(sql, &[&self.token]).await.map_err(unheard)?;
             if let Some(reply) = rows.first().ok_or_else(stopped)?.get::<_, Option<&str>>(0) {
                 let answer = serde_json::from_str::<Answer>(reply);
                 return Ok(answer.map_err(|error| Error::new(ErrorKind::Connection, error))??);

@@ -12,6 +12,9 @@ use crate::fold::entry::Entry;
 use crate::pen::Pen;
 use crate::tree::{Directive, Leaving, Obeyed};
 
+/// A turn that ends each host it comes to would spend for ever, and no limit would see that.
+const MAX_MOVES: u32 = 20;
+
 impl PodController {
     pub(super) fn obey(&mut self, pen: &mut Pen, directive: Directive) -> Result<Handled> {
         match directive {
@@ -61,7 +64,7 @@ impl PodController {
     /// A pod that has just been opened takes up its last turn, if it is to, or else its inbox.
     pub(super) fn get_going(&mut self, pen: &mut Pen) -> Result<()> {
         if pen.carries_on {
-            if self.signal(pen, Signal::Resume).is_ok() {
+            if pen.moves <= MAX_MOVES && self.signal(pen, Signal::Resume).is_ok() {
                 return Ok(());
             }
             pen.append(Entry::CarryOn(false));

@@ -56,6 +56,8 @@ pub(crate) struct Fold {
     pub paused_with: Option<String>,
     /// It is paused only until the next host opens it.
     pub carries_on: bool,
+    /// How often it has changed host in mid-turn since the model last replied.
+    pub moves: u32,
     pub children: SpawnedPodRegistry,
     pub outbox: Outbox,
 }
@@ -114,7 +116,7 @@ impl Fold {
             Entry::Replied { model, stop, usage, cost } => {
                 history.end_reply(model, stop, &usage);
                 self.spend += Spend::of(1, &usage, cost);
-                self.retrying = None;
+                (self.retrying, self.moves) = (None, 0);
             }
             Entry::Spent { step, usage, cost } => {
                 self.spend += Spend::of(step.into(), &usage, cost)
@@ -143,7 +145,10 @@ impl Fold {
                 self.outbox.add(Report { seq: self.seq, event, since })
             }
             Entry::Obeyed { cancel } => self.obeyed = cancel,
-            Entry::CarryOn(carries_on) => self.carries_on = carries_on,
+            Entry::CarryOn(carries_on) => {
+                self.carries_on = carries_on;
+                self.moves += u32::from(carries_on);
+            }
             Entry::PausedWith { pod } => self.paused_with = pod,
             Entry::Child(child) => self.children.note(*child),
             Entry::ChildForgotten { name } => self.children.forget(&name),

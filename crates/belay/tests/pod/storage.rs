@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use belay::journal::Journal;
+use belay::journal::{Journal, Memory};
 use belay::model::scripted::{Script, Step};
 use belay::{
     Error, ErrorKind, EventKind, Limits, Method, Outcome, Pod, PodHandle, Reason, Sqlite, State,
@@ -17,7 +17,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn the_journal_in_memory_conforms() {
-    crate::conformance::check(belay::journal::Memory::default()).await;
+    crate::conformance::check(Memory::default()).await;
 }
 
 #[tokio::test]
@@ -39,6 +39,33 @@ async fn after_a_crash_results_stand_and_nothing_runs_twice() {
     assert_eq!(rig.outcomes().await, [Outcome::Ok, Outcome::Unknown, Outcome::Ok]);
     assert_has(&rig.sent()[2], "check before repeating it");
     assert_eq!(rig.log.all(), ["a", "b", "c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_carries_on_resumes_after_a_hand_over_and_not_after_a_shutdown() {
+    let steps = [call("hang", "a"), call("hang", "b"), ok()];
+    let (script, log, journal) = (Script::new(steps), Log::default(), Memory::default());
+    let open = || log.pod(script.model(), journal.clone()).carrying_on().spawn();
+    let pod = open().await.unwrap();
+    pod.run("go").await.unwrap();
+    log.has("a").await;
+    pod.hand_over().await.unwrap();
+    let pod = open().await.unwrap();
+    log.has("b").await;
+    pod.shutdown().await.unwrap();
+    let status = open().await.unwrap().quiet().await;
+    assert_eq!((status.summary.status, script.request_count()), (State::Paused, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_only_ever_loses_its_host_is_left_paused() {
+    let mut rig = Rig::with(vec![Step::stall(); 30], |pod, _| pod.carrying_on()).await;
+    rig.run("go").await.unwrap();
+    for _ in 0..25 {
+        settle().await;
+        rig.crash().await;
+    }
+    assert_eq!((rig.state(), rig.script.request_count()), (State::Paused, 21));
 }
 
 #[tokio::test(start_paused = true)]
