@@ -11,6 +11,7 @@ use std::time::Duration;
 use belay::{Builder, Error, ErrorKind};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::runtime::{PollerBehavior, RuntimeOptions};
 use temporalio_sdk::{Runtime, WorkerOptions};
@@ -145,6 +146,10 @@ impl Worker {
             .register_workflow_with_factory(move || PodWorkflow::new(fail_over))?
             .register_activities(hosting)
             .tuner(slots.build())
+            // By default the SDK hashes the whole executable at each start.
+            .deployment_options(WorkerDeploymentOptions::from_build_id(
+                env!("CARGO_PKG_VERSION").into(),
+            ))
             // A cache would tie a workflow to a worker that may be dead, to save replaying 5 events.
             .max_cached_workflows(0)
             // Each open poll of a frozen worker swallows a task, for a whole timeout.

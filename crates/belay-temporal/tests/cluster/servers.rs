@@ -20,7 +20,8 @@ const NOBODY: u32 = 65534;
 pub struct Server {
     port: u16,
     command: Command,
-    probe: Command,
+    /// What it prints once it has started. Temporal answers before that, and may yet fail.
+    ready: &'static str,
     /// Ends it with no chance to tidy up.
     crash: Signal,
     child: Option<Child>,
@@ -50,8 +51,8 @@ impl Server {
         assert!(made.status.success(), "{made:?}");
         let args = format!("-D data -h 127.0.0.1 -p {port} -c unix_socket_directories=");
         let command = program("postgres", dir.path(), &args);
-        let probe = program("pg_isready", dir.path(), &format!("-h 127.0.0.1 -p {port} -U belay"));
-        Self { port, command, probe, crash: Signal::QUIT, child: None, dir }.started()
+        let ready = "ready to accept connections";
+        Self { port, command, ready, crash: Signal::QUIT, child: None, dir }.started()
     }
 
     pub fn temporal() -> Self {
@@ -61,9 +62,8 @@ impl Server {
              --sqlite-pragma journal_mode=WAL --sqlite-pragma synchronous=NORMAL"
         );
         let command = program("temporal", dir.path(), &args);
-        let args = format!("operator namespace describe -n default --address 127.0.0.1:{port}");
-        let probe = program("temporal", dir.path(), &args);
-        Self { port, command, probe, crash: Signal::KILL, child: None, dir }.started()
+        let ready = "Metrics:";
+        Self { port, command, ready, crash: Signal::KILL, child: None, dir }.started()
     }
 
     fn started(mut self) -> Self {
@@ -76,10 +76,11 @@ impl Server {
         let log = File::create(&path).unwrap();
         let child = self.command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
         let (child, began) = (self.child.insert(child.expect("it is not on PATH")), Instant::now());
-        while !self.probe.output().unwrap().status.success() {
+        let printed = || std::fs::read_to_string(&path).unwrap();
+        while !printed().contains(self.ready) {
             let is_starting = child.try_wait().unwrap().is_none() && began.elapsed() < PATIENCE;
-            assert!(is_starting, "{}", std::fs::read_to_string(path).unwrap());
-            std::thread::sleep(Duration::from_millis(100));
+            assert!(is_starting, "{}", printed());
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 

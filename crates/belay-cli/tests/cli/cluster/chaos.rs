@@ -75,7 +75,10 @@ fn disturb(fleet: &mut Fleet, finished: &AtomicUsize) -> BTreeMap<&'static str, 
             "Temporal crashes"
         } else if count("kills") <= count("freezes") {
             fleet.workers[victim].signal(Signal::KILL);
-            fleet.workers.remove(victim).wait();
+            let killed = fleet.workers.remove(victim).wait();
+            if killed.code.is_some() {
+                eprintln!("a worker had ended by itself: {killed:?}");
+            }
             fleet.workers.insert(victim, fleet.worker(victim));
             "kills"
         } else {
@@ -84,6 +87,7 @@ fn disturb(fleet: &mut Fleet, finished: &AtomicUsize) -> BTreeMap<&'static str, 
             fleet.workers[victim].signal(Signal::CONT);
             "freezes"
         };
+        eprintln!("{what}, with {progress} pods finished");
         *done.entry(what).or_default() += 1;
     }
     done
