@@ -21,6 +21,9 @@ use self::servers::{Servers, connect};
 
 const STEPS: usize = 200;
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Anything {}
+
 /// A pod named `steps…` makes that many quick calls. Any other asks where it is, and then hangs.
 fn describe(name: &str) -> Builder {
     let counts = name.starts_with("steps");
@@ -31,8 +34,8 @@ fn describe(name: &str) -> Builder {
         _ => Step::text("done"),
     });
     Pod::builder(name, script.unrecorded().model())
-        .tool(tool("pid", "", |_: Value| async { Ok(std::process::id().to_string()) }))
-        .tool(tool("hang", "", |_: Value| pending::<anyhow::Result<String>>()))
+        .tool(tool("pid", "", |_: Anything| async { Ok(std::process::id().to_string()) }))
+        .tool(tool("hang", "", |_: Anything| pending::<anyhow::Result<String>>()))
 }
 
 struct Process(Child);

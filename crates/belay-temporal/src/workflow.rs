@@ -21,8 +21,9 @@ use crate::Result;
 
 pub(crate) const TASK_QUEUE: &str = "belay";
 
-/// How long a workflow task that a lost worker took holds the pod up.
-const TASK_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long a workflow task that a lost worker took holds the pod up. If it is much shorter, a busy
+/// worker's tasks time out too, and their retries keep it busy.
+const TASK_TIMEOUT: Duration = Duration::from_secs(10);
 /// Temporal wants some limit, and past it the pod only moves.
 const LONGEST_STAY: Duration = Duration::from_secs(365 * 24 * 3600);
 pub(crate) const HEARTBEATS_PER_TIMEOUT: u32 = 3;

@@ -6,7 +6,7 @@ use belay::rpc::Fault;
 use belay::{Done, Error, ErrorKind, Method, Reply, State};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{Cluster, LOOK_AGAIN, root_of};
 use crate::Result;
@@ -127,16 +127,16 @@ impl Sent {
 
     async fn answer(&mut self) -> Result<Reply> {
         // Someone may have ended the workflow by hand.
-        let mut nudge = self.asleep_since.is_none();
+        let mut nudge = self.asleep_since.is_none().then(|| Instant::now() + PATIENCE / 2);
         loop {
-            let rung = timeout(LOOK_AGAIN, self.ear.ring()).await.is_ok();
+            let _ = timeout(LOOK_AGAIN, self.ear.ring()).await;
             let sql = "SELECT reply FROM belay.orders WHERE token = $1";
             let rows = self.cluster.db.query(sql, &[&self.token]).await.map_err(unheard)?;
             if let Some(reply) = rows.first().ok_or_else(stopped)?.get::<_, Option<&str>>(0) {
                 let answer = serde_json::from_str::<Answer>(reply);
                 return Ok(answer.map_err(|error| Error::new(ErrorKind::Connection, error))??);
             }
-            if !rung && std::mem::take(&mut nudge) {
+            if nudge.take_if(|due| *due <= Instant::now()).is_some() {
                 let (cluster, root) = (self.cluster.clone(), root_of(&self.pod).to_owned());
                 tokio::spawn(async move { cluster.wake(&root).await });
             }

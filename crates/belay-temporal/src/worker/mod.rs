@@ -152,8 +152,9 @@ impl Worker {
             ))
             // A cache would tie a workflow to a worker that may be dead, to save replaying 5 events.
             .max_cached_workflows(0)
-            // Each open poll of a frozen worker swallows a task, for a whole timeout.
-            .workflow_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
+            // Each open poll of a frozen worker swallows a task, for a whole timeout. A fail-over
+            // needs no workflow task, and a wake needs several.
+            .workflow_task_poller_behavior(PollerBehavior::SimpleMaximum(3))
             .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
             // Or the SDK holds heartbeats back for four fifths of the timeout.
             .max_heartbeat_throttle_interval(fail_over / HEARTBEATS_PER_TIMEOUT / 2);

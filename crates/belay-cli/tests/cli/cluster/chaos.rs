@@ -61,7 +61,11 @@ fn disturb(fleet: &mut Fleet, finished: &AtomicUsize) -> BTreeMap<&'static str, 
     eprintln!("BELAY_SEED={seed}");
     let (mut random, mut done) = (fastrand::Rng::with_seed(seed), BTreeMap::new());
     while finished.load(Relaxed) < PODS {
-        sleep(Duration::from_millis(random.u64(1000..4000)));
+        // By progress and not by the clock, so that a slow machine meets no more of them.
+        let next = PODS.min(finished.load(Relaxed) + random.usize(10..40));
+        while finished.load(Relaxed) < next {
+            sleep(Duration::from_millis(50));
+        }
         let (victim, progress) = (random.usize(..fleet.workers.len()), finished.load(Relaxed));
         let count = |what| done.get(what).copied().unwrap_or(0);
         let what = if progress > PODS / 4 && count("PostgreSQL crashes") == 0 {
