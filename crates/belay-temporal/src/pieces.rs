@@ -10,7 +10,7 @@ const MAX_ID: usize = 200;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Piece {
-    /// The last recorded event before it. A watcher reads the journal up to there first.
+    /// An entry before it, with no event in between. A watcher reads the journal up to there first.
     pub after: u64,
     /// For text and reasoning, how much of it this reply had before. For the rest a count, as
     /// PostgreSQL drops a notification that repeats another.
@@ -89,7 +89,7 @@ impl Place {
         if let Some((text, streamed)) = self.streamed(&mut live) {
             (is_current && at == *streamed).then(|| *streamed += text.len())?;
         }
-        (after == self.seq || !matches!(live, EventKind::ToolOutput { .. })).then_some(live)
+        (after >= self.seq || !matches!(live, EventKind::ToolOutput { .. })).then_some(live)
     }
 }
 

@@ -16,6 +16,8 @@ struct Watch<'a> {
     cluster: &'a Cluster,
     pod: &'a str,
     place: Place,
+    /// The last entry that was read, which need not be an event.
+    read: u64,
     lines: &'a mpsc::Sender<String>,
 }
 
@@ -28,7 +30,7 @@ pub(super) async fn follow(
     gone: &CancellationToken,
 ) -> Result {
     let mut ear = cluster.bell.ear(format!("pod {pod}"), BACKLOG);
-    let mut watch = Watch { cluster, pod, place: Place::after(after), lines };
+    let mut watch = Watch { cluster, pod, place: Place::after(after), read: after, lines };
     let mut renewal = interval(LOOK_AGAIN);
     renewal.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -53,7 +55,7 @@ pub(super) async fn follow(
 
 impl Watch<'_> {
     async fn take(&mut self, piece: Piece) -> Result {
-        if piece.after > self.place.seq {
+        if piece.after > self.read {
             self.catch_up().await?;
         }
         let live = self.place.join(piece);
@@ -64,7 +66,8 @@ impl Watch<'_> {
 
     async fn catch_up(&mut self) -> Result {
         let stored = StoredPod::open(self.cluster.db.clone(), self.pod).await?;
-        let mut transcript = stored.transcript(self.place.seq);
+        let mut transcript = stored.transcript(self.read);
+        self.read = self.read.max(stored.head().last_seq);
         while let Some(events) = transcript.next_page().await? {
             for event in events {
                 let unseen = self.place.recorded(event);

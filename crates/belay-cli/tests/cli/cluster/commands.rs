@@ -21,16 +21,20 @@ impl Fleet {
 
     /// Sends work that hangs, and gives a follower of the log and the id of the process.
     fn hang(&self) -> (Running, i32) {
-        let mut log = self.spawn(&["log", "p", "--json", "--follow"]);
         self.ok(&["send", "p", "hang"]);
+        // The follower comes in mid-call, when the last entry is no event.
+        while self.logged("p", "tool_call", "arguments").iter().all(|it| it["command"] != HANG) {}
+        let mut log = self.spawn(&["log", "p", "--json", "--follow"]);
         let pid = printed_pid(&mut log);
         (log, pid)
     }
 }
 
 /// It prints again and again, as live output is lost on a follower that is not there yet.
+const HANG: &str = "while :; do echo $$; sleep 1; done";
+
 fn hang() -> Reply {
-    Reply::bash("while :; do echo $$; sleep 1; done")
+    Reply::bash(HANG)
 }
 
 fn printed_pid(log: &mut Running) -> i32 {
