@@ -49,7 +49,8 @@ pub fn read_message(peer: &mut BufReader<TcpStream>, body: &mut Vec<u8>) -> Resu
 
 fn reply(step: usize) -> String {
     let function = json!({"name": "fetch", "arguments": format!(r#"{{"page":{step}}}"#)});
-    let call = json!({"index": 0, "id": format!("c{step}"), "type": "function", "function": function});
+    let call =
+        json!({"index": 0, "id": format!("c{step}"), "type": "function", "function": function});
     let (delta, finish) = match step {
         STEPS => (json!({"role": "assistant", "content": "Done."}), "stop"),
         _ => (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls"),

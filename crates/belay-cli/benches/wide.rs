@@ -13,7 +13,7 @@ use belay::model::scripted::{Script, Step};
 use belay::socket::Client;
 use belay::{Address, EventKind, Pod, RuntimeDir, Sqlite, tool};
 use futures_util::future::try_join_all;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 /// The median time of `belay ARGUMENTS`.
 fn timed(home: &Path, arguments: &[&str], rounds: usize) -> Result<Duration> {
@@ -58,7 +58,7 @@ async fn long_journal(megabytes: u64) -> Result<()> {
         page => Step::call("fetch", json!({ "page": page })),
     });
     let model = script.unrecorded().model();
-    let fetch = || tool("fetch", "", |_: serde_json::Value| async { Ok("x".repeat(RESULT)) });
+    let fetch = || tool("fetch", "", |_: Map<String, Value>| async { Ok("x".repeat(RESULT)) });
     let open = || Pod::builder("p", model.clone()).journal(journal.clone()).tool(fetch()).spawn();
     let (pod, mut compacting) = (open().await?, Duration::ZERO);
     while std::fs::metadata(home.path().join("journal.db"))?.len() < megabytes * 1_000_000 {

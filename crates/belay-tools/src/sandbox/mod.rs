@@ -1,7 +1,7 @@
 //! Confines commands to their pod's scope.
 //!
 //! A pod's rules become a [`Plan`], and the plan a *view*: a mount namespace that holds nothing
-//! else, in a user and a network namespace that last as long as the pod. No process stays behind
+//! else, in user, network and IPC namespaces that last as long as the pod. No process stays behind
 //! for these. A command starts as this program, which joins them, gives up its rights with Landlock
 //! and seccomp, and then becomes the shell. What no mount can hold is under a [`Watch`].
 

@@ -13,15 +13,14 @@ use anyhow::{Context, Result, ensure};
 use belay::call::Command;
 use rustix::process::{getpgrp, getpid, getppid};
 use rustix::thread::{
-    CapabilitySet, CapabilitySets, UnshareFlags, capabilities, move_into_link_name_space,
-    set_capabilities,
+    CapabilitySet, CapabilitySets, capabilities, move_into_link_name_space, set_capabilities,
 };
 use serde::{Deserialize, Serialize};
 
 use super::channel::{receive, send};
 use super::filter::Filter;
 use super::mounts::DEVICES;
-use super::spaces::{Spaces, unshare};
+use super::spaces::Spaces;
 use super::{CONFINE_FLAG, rules};
 use crate::sandbox::plan::{Plan, Show};
 
@@ -89,9 +88,6 @@ pub(super) fn serve() -> Result<Infallible> {
     ensure!(namespaces.len() == order.namespaces, "out of file descriptors");
     for namespace in &namespaces {
         move_into_link_name_space(namespace.as_fd(), None).context("setns")?;
-    }
-    if !namespaces.is_empty() {
-        unshare(UnshareFlags::NEWIPC).context("unshare")?;
     }
     env::set_current_dir(&order.dir).with_context(|| order.dir.display().to_string())?;
     // What belay's own starter left open to it would be a way out.

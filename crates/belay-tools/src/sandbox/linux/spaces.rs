@@ -30,6 +30,7 @@ pub(in crate::sandbox) struct Spaces {
     user: Arc<OwnedFd>,
     mount: OwnedFd,
     net: Arc<OwnedFd>,
+    ipc: Arc<OwnedFd>,
 }
 
 /// From the maker to the host.
@@ -37,7 +38,7 @@ pub(in crate::sandbox) struct Spaces {
 enum News {
     /// It comes with the maker's folder in `/proc`.
     NeedsIds,
-    /// It comes with the user, mount and network namespaces.
+    /// It comes with the user, mount, network and IPC namespaces.
     Made,
     Forbidden(String),
     Failed(String),
@@ -73,13 +74,13 @@ impl Spaces {
                     send(&socket, &(), &[])?;
                 }
                 (News::Made, fds) => {
-                    let fds = <[_; 3]>::try_from(fds).ok();
-                    let [user, mount, net] = fds.context("out of file descriptors")?;
+                    let fds = <[_; 4]>::try_from(fds).ok();
+                    let [user, mount, net, ipc] = fds.context("out of file descriptors")?;
                     return Ok(match earlier {
-                        Some(Self { user, net, .. }) => {
-                            Self { user: user.clone(), mount, net: net.clone() }
+                        Some(Self { user, net, ipc, .. }) => {
+                            Self { user: user.clone(), mount, net: net.clone(), ipc: ipc.clone() }
                         }
-                        None => Self { user: user.into(), mount, net: net.into() },
+                        None => Self { user: user.into(), mount, net: net.into(), ipc: ipc.into() },
                     });
                 }
                 (News::Forbidden(why), _) => bail!(Forbidden(why)),
@@ -91,7 +92,10 @@ impl Spaces {
     /// In the order in which they are joined.
     pub(super) fn to_join(&self, has_network: bool) -> Vec<BorrowedFd<'_>> {
         let own_network = (!has_network).then(|| self.net.as_fd());
-        [self.user.as_fd(), self.mount.as_fd()].into_iter().chain(own_network).collect()
+        [self.user.as_fd(), self.mount.as_fd(), self.ipc.as_fd()]
+            .into_iter()
+            .chain(own_network)
+            .collect()
     }
 }
 
@@ -128,14 +132,15 @@ pub(super) fn serve() -> Result<()> {
     }
 }
 
-fn make() -> Result<[OwnedFd; 3]> {
+fn make() -> Result<[OwnedFd; 4]> {
     let (shown, earlier): (Vec<(OsString, Show)>, _) = receive(io::stdin())?;
     let process = OwnedFd::from(File::open("/proc/self")?);
     let entered = (|| {
         if let Some(user) = earlier.first() {
             move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))?;
         } else {
-            unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET).context("unshare")?;
+            unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET | UnshareFlags::NEWIPC)
+                .context("unshare")?;
             send(io::stdin(), &News::NeedsIds, &[process.as_fd()])?;
             receive::<()>(io::stdin())?;
             raise_loopback().context("loopback")?;
@@ -146,11 +151,11 @@ fn make() -> Result<[OwnedFd; 3]> {
     entered.map_err(|error| Forbidden(format!("{error:#}")))?;
     mounts::build(&shown)?;
     let open = |name| openat(&process, name, OFlags::CLOEXEC, Mode::empty());
-    Ok([open("ns/user")?, open("ns/mnt")?, open("ns/net")?])
+    Ok([open("ns/user")?, open("ns/mnt")?, open("ns/net")?, open("ns/ipc")?])
 }
 
 #[allow(deprecated, reason = "it is unsound only with `FILES`, and its successor is `unsafe`")]
-pub(super) fn unshare(namespaces: UnshareFlags) -> rustix::io::Result<()> {
+fn unshare(namespaces: UnshareFlags) -> rustix::io::Result<()> {
     rustix::thread::unshare(namespaces)
 }
 
