@@ -46,7 +46,8 @@ fn shows_reasoning_calls_and_diffs_before_the_answer() {
 
 #[test]
 fn a_cancel_ends_a_command_whose_output_was_shown_live() {
-    let rig = Rig::new([Reply::bash("printf '```\\npid=%s.\\n' $$; sleep 600")]);
+    // The shell's own `printf` writes line by line, and the first update may hold only one.
+    let rig = Rig::new([Reply::bash("env printf '```\\npid=%s.\\n' $$; sleep 600")]);
     let mut editor = Editor::new(&rig);
     let session = editor.session();
     let prompt = editor.prompt(&session, "go");
