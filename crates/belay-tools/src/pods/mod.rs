@@ -64,7 +64,11 @@ pub(crate) fn tools(pods: Pods) -> Vec<AnyTool> {
             .claims(|_| Claim::Any)
             .into(),
         tool("read_pod", "See what your pod did lately.", read).schema(named()).into(),
-        tool("stop_pod", "Stop your pod, and take its scope back.", stop).schema(named()).into(),
+        tool("stop_pod", "Stop your pod, and take its scope back.", stop)
+            .schema(named())
+            // So that it keeps its place among the messages and commands of its reply.
+            .claims(|Named { name }| Claim::Write(format!("pod:{name}").into()))
+            .into(),
         tool("list_pods", "List your pods.", list).schema(schema(&[])).into(),
     ]
 }

@@ -40,7 +40,8 @@ pub struct Terminal {
     /// Made when it is first read, and dropped while another program reads.
     input: Option<EventStream>,
     ahead: VecDeque<Input>,
-    settles: Option<Instant>,
+    /// A new size, and when it will have held long enough.
+    settles: Option<((usize, usize), Instant)>,
     is_full: bool,
 }
 
@@ -94,9 +95,15 @@ impl Terminal {
     /// Whether a frame can be drawn. If not, an [`Input::Resized`] will come.
     pub fn is_steady(&mut self) -> bool {
         if self.settles.is_none() && size() != (self.width(), self.height()) {
-            self.settles = Some(Instant::now() + RESIZE_SETTLES);
+            self.await_size();
         }
         self.settles.is_none()
+    }
+
+    /// The reader goes now: were it still ending when the cursor's place is asked for, it could
+    /// swallow the answer.
+    fn await_size(&mut self) {
+        (self.input, self.settles) = (None, Some((size(), Instant::now() + RESIZE_SETTLES)));
     }
 
     pub fn draw(&mut self, done: Vec<Line>, frame: Frame) -> Result {
@@ -150,23 +157,25 @@ impl Terminal {
 
     async fn read(&mut self) -> Result<Input> {
         loop {
-            let settled = sleep_until(self.settles.unwrap_or_else(Instant::now));
-            let event = tokio::select! {
-                biased;
-                event = self.input.get_or_insert_default().next() => event,
-                () = settled, if self.settles.is_some() => return self.resize(),
-            };
+            while let Some((new, due)) = self.settles {
+                sleep_until(due).await;
+                if size() == new {
+                    return self.resize();
+                }
+                self.await_size();
+            }
+            let event = self.input.get_or_insert_default().next().await;
             match event.ok_or_else(|| Failure::failed("the terminal has gone"))?? {
                 Event::Key(key) if key.kind != KeyEventKind::Release => return Ok(Input::Key(key)),
                 Event::Paste(text) => return Ok(Input::Paste(text)),
-                Event::Resize(..) => self.settles = Some(Instant::now() + RESIZE_SETTLES),
+                Event::Resize(..) => self.await_size(),
                 _ => {}
             }
         }
     }
 
     fn resize(&mut self) -> Result<Input> {
-        (self.input, self.settles) = (None, None);
+        self.settles = None;
         let (width, height) = size();
         let cursor_row = crossterm::cursor::position().map_or(0, |(_, row)| row.into());
         self.screen.resize(width, height, cursor_row);
