@@ -127,8 +127,9 @@ def kills(rig: Rig, count: int) -> str:
             sender = rig.start("notify", pod, tag) if chance.random() < 0.3 else None
             time.sleep(chance.uniform(0, usual + 0.05))
             host.kill()
-            shown += events_in(host.communicate(timeout=PATIENCE)[0])
-            assert host.returncode in (0, -9), host.returncode
+            output, errors = host.communicate(timeout=PATIENCE)
+            shown += events_in(output)
+            assert host.returncode in (0, -9), errors
             killed += host.returncode == -9
             if sender:
                 errors = sender.communicate(timeout=PATIENCE)[1]

@@ -18,7 +18,7 @@ use belay::journal::Journal;
 use belay::{Builder, ErrorKind, Pod, PodContext, PodHandle, RuntimeDir, Settings};
 use belay_tools::mcp::Mcp;
 use belay_tools::{Approve, Coding, Memory, Rights};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use self::hooks::Launcher;
 pub use self::models::check_base_url;
@@ -80,6 +80,22 @@ impl Store {
                 locked => return Ok(Claim::Ours(locked?)),
             }
         }
+    }
+
+    /// The pod's lock, unless a host has it. That a socket listens does not show this: a process
+    /// that a dead host had just forked holds it open until its `exec`.
+    pub async fn lock_unless_up(&self, name: &str) -> Result<Option<RuntimeDir>> {
+        let give_up = Instant::now() + HANDOVER;
+        while Instant::now() < give_up {
+            match self.claim(name).await? {
+                Claim::Ours(dir) => return Ok(Some(dir)),
+                Claim::Theirs(mut client) => match timeout_at(give_up, client.status()).await {
+                    Ok(Err(error)) if crate::link::has_gone(&error) => sleep(LOOK_AGAIN).await,
+                    _ => break,
+                },
+            }
+        }
+        Ok(None)
     }
 
     /// The settings that the pod remembers, or `None` if it is new.
@@ -146,9 +162,9 @@ impl Host {
                  or unset BELAY_CLUSTER to work here",
             ));
         }
-        match self.store.claim(name).await? {
-            Claim::Ours(dir) => self.prepare_in(dir, name, flags).await,
-            Claim::Theirs(_) => Err(Failure::failed(format!(
+        match self.store.lock_unless_up(name).await? {
+            Some(dir) => self.prepare_in(dir, name, flags).await,
+            None => Err(Failure::failed(format!(
                 "`{name}` is up in another process: use `belay send {name}`, or `belay stop {name}`"
             ))),
         }

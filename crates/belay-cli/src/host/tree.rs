@@ -6,7 +6,7 @@ use belay::{Builder, Child, Events, PodContext};
 use belay_tools::{Coding, Delegation, Writer};
 use tokio::sync::mpsc;
 
-use super::{Claim, Host, Setup};
+use super::{Host, Setup};
 use crate::failure::{Failure, Result};
 
 /// Is sent the events of each descendant that starts.
@@ -42,7 +42,7 @@ impl Host {
         }
         let remembered = self.store.remembered(name).await?;
         let setup = root.for_child(&parent.settings(), remembered.as_ref(), &delegation)?;
-        let Claim::Ours(dir) = self.store.claim(name).await? else {
+        let Some(dir) = self.store.lock_unless_up(name).await? else {
             return Err(Failure::failed(format!("`{name}` is up in another process")));
         };
         let builder = self.equipped(name, setup, coding, &brief(child, &delegation))?;

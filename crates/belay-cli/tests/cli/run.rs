@@ -245,3 +245,15 @@ fn the_demo_needs_no_model_and_leaves_nothing() {
     }
     assert!(!rig.home.exists() && rig.work.read_dir().unwrap().next().is_none());
 }
+
+#[test]
+fn a_socket_that_outlives_its_host_for_a_moment_is_not_taken_for_one() {
+    let rig = Rig::new([]);
+    rig.ok(&["run", "--pod", "p", "go"]);
+    let socket = rig.home.join("pods/p/socket");
+    let listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    rig.write("../home/pods/p/host.json", json!({"pid": 0, "socket": socket}).to_string());
+    let run = rig.spawn(&["run", "--pod", "p", "again"]);
+    drop((listener.accept().unwrap(), listener));
+    run.wait().exits(0);
+}

@@ -177,6 +177,8 @@ impl Terminal {
     fn resize(&mut self) -> Result<Input> {
         self.settles = None;
         let (width, height) = size();
+        // Dropping the reader may have left a wake-up, which would end the wait for the answer.
+        crossterm::event::poll(Duration::from_millis(1))?;
         let cursor_row = crossterm::cursor::position().map_or(0, |(_, row)| row.into());
         self.screen.resize(width, height, cursor_row);
         if self.is_full {
