@@ -29,11 +29,13 @@ struct Boundaries {
     fatal: BTreeSet<u64>,
 }
 
+type Staged = Vec<(String, Arc<Batch>)>;
+
 #[derive(Clone, Default)]
 pub struct Disk {
     stored: Memory,
     /// Batches that are not synced, which the death of the host takes, as a power cut would.
-    staged: Arc<Mutex<Vec<(String, Arc<Batch>)>>>,
+    staged: Arc<Mutex<Staged>>,
     health: watch::Sender<Health>,
     boundaries: Arc<Mutex<Boundaries>>,
 }
