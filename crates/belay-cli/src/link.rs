@@ -55,8 +55,7 @@ impl Store {
             let why = "there is no such pod, and only children have a `/` in their name";
             return Err(Failure::usage(format!("`{name}`: {why}")));
         }
-        let (root, open) =
-            (name.split('/').next().unwrap_or(name), Method::Open { pod: name.into() });
+        let (root, open) = (belay::root_of(name), Method::Open { pod: name.into() });
         Box::pin(self.put_to_work(root, &Options::default(), &open)).await?;
         self.connect(name).await
     }

@@ -72,7 +72,7 @@ pub use handle::{PodHandle, Turn};
 pub use jobs::{JobEnd, Jobs, MAX_JOBS};
 pub use journal::Sqlite;
 pub use method::{Done, Input, Method, Mode, Reply};
-pub use name::{check_name, is_within, parent_of};
+pub use name::{asker_of, check_name, is_within, parent_of, root_of};
 pub use runtime_dir::{Address, RuntimeDir, spare_socket_dir};
 pub use settings::{Limits, Settings, Spend};
 pub use status::{Child, Ending, InboxItem, Stall, Standing, Status, Summary};

@@ -32,3 +32,13 @@ pub fn parent_of(name: &str) -> Option<&str> {
 pub fn is_within(name: &str, root: &str) -> bool {
     name.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
+
+/// The name of the root of the tree that the pod called `name` is in.
+pub fn root_of(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(root, _)| root)
+}
+
+/// The name of the child pod that asked the question `id`. A root's questions name nobody.
+pub fn asker_of(id: &str) -> Option<&str> {
+    id.split_once(':').map(|(asker, _)| asker)
+}

@@ -10,6 +10,7 @@ use crate::fold::Fold;
 use crate::fold::children::Report;
 use crate::fold::entry::{Entry, Item, Urgency};
 use crate::journal::{Batch, Record};
+use crate::name::root_of;
 use crate::pages::event_of;
 use crate::util::{now_ms, to_json};
 
@@ -172,7 +173,7 @@ impl Pen {
         }
         if self.status == State::Running {
             let pod = self.pod.clone();
-            self.set_paused_with(pod.split('/').next().unwrap_or(&pod));
+            self.set_paused_with(root_of(&pod));
             self.lose_calls();
             if self.cancelling {
                 self.give_up();

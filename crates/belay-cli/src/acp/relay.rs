@@ -334,7 +334,7 @@ fn chunk(text: impl Into<String>) -> ContentChunk {
 
 /// The descendant that asks, unless the pod itself does.
 fn asker(asked: &Approval) -> Option<&str> {
-    asked.id.rsplit_once(':').map(|(pod, _)| pod)
+    belay::asker_of(&asked.id)
 }
 
 fn card_of(asked: &Approval) -> &str {

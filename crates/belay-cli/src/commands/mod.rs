@@ -113,8 +113,7 @@ fn memory(home: &Home) -> Result {
 
 /// The pod that asked the question `id`: `pod`, or the descendant that the id names.
 fn asker(pod: &str, id: &str) -> String {
-    let named = id.split_once(':').map(|(asker, _)| asker);
-    named.filter(|asker| belay::is_within(asker, pod)).unwrap_or(pod).into()
+    belay::asker_of(id).filter(|asker| belay::is_within(asker, pod)).unwrap_or(pod).into()
 }
 
 fn completions(shell: clap_complete::Shell) -> Result {

@@ -19,7 +19,7 @@ pub struct Question {
 impl Question {
     /// A question that was heard from `pod`, which may only have passed it on.
     pub fn new(pod: &str, asked: Approval) -> Self {
-        Self { pod: asked.id.rsplit_once(':').map_or(pod, |(asker, _)| asker).into(), asked }
+        Self { pod: belay::asker_of(&asked.id).unwrap_or(pod).into(), asked }
     }
 
     /// All that there is to approve, with nothing folded: the command, or the diff.

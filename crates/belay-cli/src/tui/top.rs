@@ -92,7 +92,7 @@ fn awaited_question(pod: &Listed) -> Option<&str> {
 
 fn is_asking(pod: &Listed) -> bool {
     awaited_question(pod)
-        .is_some_and(|id| id.split_once(':').is_none_or(|(asker, _)| asker == pod.name))
+        .is_some_and(|id| belay::asker_of(id).is_none_or(|asker| asker == pod.name))
 }
 
 impl Top {

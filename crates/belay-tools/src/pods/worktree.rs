@@ -14,7 +14,7 @@ const MAX_OUTPUT: u64 = 16 << 10;
 
 /// The folder under `home` with the worktrees of the tree that `pod` is in.
 pub(super) fn of_tree(home: &Path, pod: &str) -> PathBuf {
-    home.join(pod.split('/').next().unwrap_or(pod))
+    home.join(belay::root_of(pod))
 }
 
 /// Where under `home` the worktree of the child `pod` is, if it has one.
