@@ -1,16 +1,14 @@
-//! Stands in for `cluster.rs` in a build without that feature, so that no other file need know.
+//! Stands in for `cluster.rs` in a build without that feature.
 
 use std::collections::HashSet;
 
-use belay::Sqlite;
 use belay::socket::Client;
+use belay::{Error, Sqlite};
+use serde_json::Value;
 
-use crate::args;
-use crate::config::Options;
 use crate::failure::{Failure, Result};
-use crate::home::Store;
 
-const NOT_BUILT: &str = "this belay was built without `--features cluster`";
+pub const NOT_BUILT: &str = "this belay was built without `--features cluster`";
 
 /// There can be none.
 #[derive(Clone, Debug)]
@@ -29,15 +27,11 @@ impl Cluster {
         match *self {}
     }
 
-    pub async fn start(&self, _: &str, _: &Options) -> Result<Option<Client>> {
+    pub async fn start(&self, _: &str, _: Value) -> Result<Client, Error> {
         match *self {}
     }
 
     pub async fn up(&self) -> Result<HashSet<String>> {
         match *self {}
     }
-}
-
-pub async fn work(_: &Store, _: args::Worker) -> Result {
-    Err(Failure::usage(NOT_BUILT))
 }

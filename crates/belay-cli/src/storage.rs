@@ -6,10 +6,6 @@ use belay::journal::{Batch, BoxFuture, Head, Journal, Record};
 use belay::{Error, Sqlite};
 
 use crate::cluster::Cluster;
-use crate::config::Options;
-use crate::failure::Result;
-use crate::home::{Home, Store};
-use crate::host::check_base_url;
 
 #[derive(Clone, Debug)]
 pub enum Storage {
@@ -19,32 +15,6 @@ pub enum Storage {
         cluster: Cluster,
         is_worker: bool,
     },
-}
-
-impl Store {
-    pub async fn open() -> Result<Self> {
-        let (home, url) = (Home::find()?, std::env::var_os("BELAY_CLUSTER").unwrap_or_default());
-        match url.to_string_lossy().trim() {
-            "" => home.open(),
-            url => Ok(Self {
-                home,
-                journal: Storage::Cluster { cluster: Cluster::open(url).await?, is_worker: false },
-            }),
-        }
-    }
-
-    /// The cluster that pods are reached through, if they are.
-    pub fn cluster(&self) -> Option<&Cluster> {
-        match &self.journal {
-            Storage::Cluster { cluster, is_worker: false } => Some(cluster),
-            _ => None,
-        }
-    }
-
-    /// Flags reach a cluster's pods through its database.
-    pub fn check_for_secrets(&self, flags: &Options) -> Result {
-        self.cluster().map_or(Ok(()), |_| check_base_url(flags))
-    }
 }
 
 impl Storage {

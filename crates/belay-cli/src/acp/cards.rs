@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use agent_client_protocol_schema::v1::{
     Diff, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus as Status, ToolCallUpdate,
@@ -10,6 +10,7 @@ use agent_client_protocol_schema::v1::{
 };
 use belay::hooks::OnCall;
 use belay::{Approval, Builder, Excerpt, Outcome};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::config::read_text;
@@ -66,7 +67,7 @@ impl Cards {
         builder.before_call(move |call| {
             let path = call.arguments["path"].as_str().filter(|_| call.name == "write");
             if let Some(old) = path.and_then(|path| text_of(&folder.join(path))) {
-                replaced.lock().unwrap_or_else(PoisonError::into_inner).insert(call.id, old);
+                replaced.lock().insert(call.id, old);
             }
             async { Ok(OnCall::Allow) }
         })
@@ -129,8 +130,10 @@ impl Cards {
     /// The output of each call that has printed since this was last asked.
     pub fn news(&mut self) -> Vec<ToolCallUpdate> {
         let news = |(id, card): (&String, &mut Card)| {
-            let content =
-                std::mem::take(&mut card.has_news).then(|| block(&card.printed.to_string()))??;
+            if !std::mem::take(&mut card.has_news) {
+                return None;
+            }
+            let content = block(&card.printed.to_string())?;
             Some(update(id, Fields::new().content(vec![content])))
         };
         self.open.iter_mut().filter_map(news).collect()
@@ -142,7 +145,7 @@ impl Cards {
     }
 
     pub fn end(&mut self, id: &str, outcome: Outcome, output: &str) -> Option<ToolCallUpdate> {
-        let replaced = self.replaced.lock().unwrap_or_else(PoisonError::into_inner).remove(id);
+        let replaced = self.replaced.lock().remove(id);
         let change = self.open.remove(id)?.change.filter(|_| outcome == Outcome::Ok);
         // No old text would say that the file is new, so a past `write` is shown only if it was.
         let change = change.and_then(|change| match replaced {

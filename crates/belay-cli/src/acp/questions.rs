@@ -1,7 +1,7 @@
 //! A pod's questions, as requests for permission.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agent_client_protocol_schema::v1::{
     PermissionOption, PermissionOptionKind as Kind, RequestPermissionOutcome as Outcome,
@@ -9,6 +9,7 @@ use agent_client_protocol_schema::v1::{
 };
 use belay::rpc::Fault;
 use belay::{Approval, Method};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,31 +27,27 @@ pub enum Choice {
 pub struct Questions(Arc<Mutex<Vec<(Value, String)>>>);
 
 impl Questions {
-    fn open(&self) -> MutexGuard<'_, Vec<(Value, String)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The id for a request about `asked`.
     pub fn pose(&self, asked: &Approval) -> Value {
         static REQUESTS: AtomicU64 = AtomicU64::new(1);
         let request = Value::from(REQUESTS.fetch_add(1, Ordering::Relaxed));
-        self.open().push((request.clone(), asked.id.clone()));
+        self.0.lock().push((request.clone(), asked.id.clone()));
         request
     }
 
     /// The id of the request about this question, if one was open.
     pub fn withdraw(&self, question: &str) -> Option<Value> {
-        self.open().extract_if(.., |(_, id)| id == question).next().map(|(request, _)| request)
+        self.0.lock().extract_if(.., |(_, id)| id == question).next().map(|(request, _)| request)
     }
 
     /// An editor that cancels closes its own dialogues.
     pub fn forget(&self) {
-        self.open().clear();
+        self.0.lock().clear();
     }
 
     /// Anything but a clear yes is a no.
     pub fn answer(&self, request: &Value, response: &Result<Value, Fault>) -> Option<Choice> {
-        let (_, id) = self.open().extract_if(.., |(open, _)| open == request).next()?;
+        let (_, id) = self.0.lock().extract_if(.., |(open, _)| open == request).next()?;
         let response =
             response.as_ref().ok().and_then(|it| RequestPermissionResponse::deserialize(it).ok());
         Some(Choice::Answer(match response.map(|response| response.outcome) {

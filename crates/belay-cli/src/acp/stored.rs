@@ -1,24 +1,21 @@
 //! Sessions as the journal has them: opening, listing and deleting.
 
 use std::path::PathBuf;
-use std::time::{Duration, UNIX_EPOCH};
 
 use agent_client_protocol_schema::v1::{
     Error, ListSessionsRequest, ListSessionsResponse, McpServer, McpServerHttp, McpServerStdio,
     SessionId, SessionInfo,
 };
-use belay::journal::Journal;
 use belay::{Builder, EventKind};
 use belay_tools::mcp::Server;
 
 use super::editor::{Answer, refusal};
 use super::session::Session;
-use crate::commands::rm;
 use crate::config::Options;
 use crate::failure::{Failure, Result};
 use crate::home::Store;
 use crate::host::{Host, Loan};
-use crate::output::first_line;
+use crate::output::{first_line, time_at};
 
 const PAGE: usize = 50;
 
@@ -67,7 +64,7 @@ pub async fn prepare(
     Place { folder, loan }: Place,
 ) -> Answer<(Builder, PathBuf)> {
     let name = match name {
-        Some(name) if exists(&host.store, &name.0).await.map_err(refusal)? => name.to_string(),
+        Some(name) if host.store.has(&name.0).await.map_err(refusal)? => name.to_string(),
         Some(name) => return Err(Error::session_not_found(name)),
         None => host.store.new_name(&folder).await.map_err(refusal)?,
     };
@@ -75,15 +72,11 @@ pub async fn prepare(
     Ok((host.lending(loan).prepare(&name, &flags).await.map_err(refusal)?, folder))
 }
 
-async fn exists(store: &Store, name: &str) -> Result<bool> {
-    Ok(store.journal.head(name).await?.is_some())
-}
-
 pub async fn delete(store: &Store, name: &str, open: Option<Session>) -> Result {
     if let Some(session) = open {
         session.close().await?;
     }
-    if exists(store, name).await? { rm::named(store, &[name.into()], false).await } else { Ok(()) }
+    if store.has(name).await? { store.remove(&[name.into()], false).await } else { Ok(()) }
 }
 
 /// The pods that have had a turn and are nobody's child, the latest first.
@@ -94,27 +87,17 @@ pub async fn list(store: &Store, wanted: ListSessionsRequest) -> Result<ListSess
     let unknown = || Failure::usage("the cursor is not one that was given out");
     let before = wanted.cursor.map(|text| cursor(&text).ok_or_else(unknown)).transpose()?;
     let folder = wanted.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
-    let mut pods = Vec::new();
-    for head in store.journal.list().await? {
-        let summary = head.summary()?;
-        let cwd =
-            summary.settings.host.get("folder").and_then(|cwd| cwd.as_str()).map(PathBuf::from);
-        let is_wanted = summary.turn > 0
-            && belay::parent_of(&head.name).is_none()
-            && (folder.is_none() || folder == cwd);
-        let key = (head.updated_ms, head.name);
-        if is_wanted && before.as_ref().is_none_or(|before| key < *before) {
-            pods.extend(cwd.map(|cwd| (key, cwd)));
-        }
+    let mut pods = store.used(folder.as_deref()).await?;
+    if let Some((ms, name)) = before {
+        pods.retain(|pod| (pod.updated_ms, &pod.name) < (ms, &name));
     }
-    pods.sort_unstable_by(|a, b| b.cmp(a));
     let last = pods.get(PAGE - 1).filter(|_| pods.len() > PAGE);
-    let next_cursor = last.map(|((ms, name), _)| format!("{ms}:{name}"));
+    let next_cursor = last.map(|pod| format!("{}:{}", pod.updated_ms, pod.name));
     let mut sessions = Vec::new();
-    for ((ms, name), cwd) in pods.into_iter().take(PAGE) {
-        let updated = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms));
-        let title = title(store, &name).await.unwrap_or_else(|| name.clone());
-        sessions.push(SessionInfo::new(name, cwd).title(title).updated_at(updated.to_string()));
+    for pod in pods.into_iter().take(PAGE) {
+        let updated = humantime::format_rfc3339_millis(time_at(pod.updated_ms)).to_string();
+        let title = title(store, &pod.name).await.unwrap_or_else(|| pod.name.clone());
+        sessions.push(SessionInfo::new(pod.name, pod.folder).title(title).updated_at(updated));
     }
     Ok(ListSessionsResponse::new(sessions).next_cursor(next_cursor))
 }

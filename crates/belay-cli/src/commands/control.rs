@@ -1,14 +1,12 @@
 //! Commands that steer a pod from outside.
 
-use belay::{ErrorKind, Input, Method, Mode, Reason, State, Status};
+use belay::{Input, Method, Mode, Reason, State, Status};
 
 use super::{here, input};
 use crate::args::Send;
-use crate::config::{Options, Span};
+use crate::config::Span;
 use crate::failure::{Failure, Result};
-use crate::home::Store;
-use crate::host::Claim;
-use crate::link::has_gone;
+use crate::home::{Store, has_gone};
 use crate::output::say;
 
 pub async fn send(store: &Store, send: Send) -> Result {
@@ -33,16 +31,6 @@ pub async fn notify(store: &Store, name: &str, text: String, key: Option<String>
     match client.request(&Method::Collect {}).await {
         Err(error) if !has_gone(&error) => Err(error.into()),
         _ => Ok(()),
-    }
-}
-
-pub async fn resume(store: &Store, name: &str, flags: &Options) -> Result {
-    store.pod(name).await?;
-    let was_up = store.connect(name).await?.is_some();
-    match store.start(name, flags).await?.request(&Method::Resume {}).await {
-        // It had stopped between turns, so starting it was all there was to do.
-        Err(error) if error.kind() == ErrorKind::WrongState && !was_up => Ok(()),
-        resumed => Ok(resumed.map(drop)?),
     }
 }
 
@@ -77,21 +65,4 @@ fn judge(name: &str, busy: Option<Status>, now: Status) -> Result {
     }
     now.last_turn
         .map_or(Ok(()), |last| Failure::unless_finished(name, last.reason, last.cause.as_deref()))
-}
-
-pub async fn fork(store: &Store, name: &str, new: &str, turn: Option<u64>) -> Result {
-    let pod = store.pod(name).await?;
-    if belay::parent_of(new).is_some() {
-        return Err(Failure::usage(format!(
-            "`{new}`: only a pod's children have a `/` in their name"
-        )));
-    }
-    let Claim::Ours(lock) = store.claim(new).await? else {
-        return Err(Failure::usage(format!("there is a pod named `{new}` already")));
-    };
-    let forked = pod.fork(new, turn).await;
-    if store.pod(new).await.is_err() {
-        let _ = std::fs::remove_dir_all(lock.path());
-    }
-    Ok(forked?)
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::config::Options;
 use crate::failure::{Failure, Result};
-use crate::home::Home;
+use crate::home::{Home, Store};
 use crate::host::{Host, Purpose, Setup};
 use crate::output::{describe, say};
 use crate::signals::Signals;
@@ -34,7 +34,7 @@ pub async fn demo() -> Result {
     let scratch = tempfile::Builder::new().prefix("belay-demo-").tempdir()?;
     let folder = scratch.path().canonicalize()?.join("work");
     std::fs::create_dir(&folder)?;
-    let host = Host::new(Home::at(&scratch.path().join("home")).open()?);
+    let host = Host::new(Store::local(Home::at(&scratch.path().join("home")))?);
     let flags = Options {
         folder: Some(folder),
         // Every command is written above.

@@ -9,7 +9,7 @@ use belay_tools::{Approve, Support};
 
 use crate::config::{Options, value};
 use crate::failure::{Failure, Result};
-use crate::home::Home;
+use crate::home::{Home, Store};
 use crate::host::{Purpose, Setup};
 use crate::output::say;
 
@@ -74,7 +74,7 @@ async fn key(model: &Model, offline: bool) -> Result<String> {
 }
 
 async fn storage(home: Home) -> Result<String> {
-    let store = home.open()?;
+    let store = Store::local(home)?;
     let (path, pods) = (store.home.journal_path(), store.journal.list().await?.len());
     store.journal.close().await;
     let unusable = |error| Failure::cannot_use(&path, error);

@@ -1,22 +1,13 @@
 //! What a user gives a pod on the command line.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
 
+use belay::Input;
 use belay::model::Part;
-use belay::{Input, MAX_INPUT_BYTES};
 
+use crate::config::read_capped;
 use crate::failure::{Failure, Result};
-
-pub fn read_capped(source: impl Read, what: &str) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = source.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes);
-    match read.map_err(|error| Failure::usage(format!("{what}: {error}")))? {
-        ..=MAX_INPUT_BYTES => Ok(bytes),
-        _ => Err(Failure::usage(format!("{what} is over {} MiB", MAX_INPUT_BYTES >> 20))),
-    }
-}
 
 /// The argument, or stdin for `-`.
 pub fn text(argument: String) -> Result<String> {

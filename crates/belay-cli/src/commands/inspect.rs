@@ -6,35 +6,30 @@ use std::io::{BufRead, BufReader, Read, Write};
 use belay::{Job, Status};
 
 use crate::failure::{Failure, Result};
-use crate::home::Store;
-use crate::output::{cost, first_line, inert, json_line, say, table, tokens};
+use crate::home::{Store, folder_of};
+use crate::output::{context, cost, count, first_line, inert, json_line, say, table, tokens};
 
 pub async fn status(store: &Store, name: &str, json: bool) -> Result {
     let status = store.status(name).await?;
     if json {
         return say(json_line(&status).trim_end());
     }
-    let Status { summary, model, context_tokens, context_window, .. } = &status;
+    let Status { summary, model, .. } = &status;
     let (spend, mut rows) = (summary.tree_spend, Vec::new());
     let mut row = |label: &str, text: String| rows.push([label.to_owned(), text]);
     let waiting = summary.waiting_on.as_ref().map(|on| format!(": {on}")).unwrap_or_default();
     row("status", format!("{}{waiting}", summary.status));
-    row(
-        "folder",
-        summary.settings.host.get("folder").and_then(|f| f.as_str()).unwrap_or("").into(),
-    );
+    let folder = folder_of(&summary.settings).map(|folder| folder.display().to_string());
+    row("folder", folder.unwrap_or_default());
     row("model", model.clone());
-    let window = context_window.map(|size| format!(" of {}", tokens(size))).unwrap_or_default();
-    row("context", format!("{}{window} tokens", tokens(*context_tokens)));
+    row("context", context(&status));
+    let (turns, steps) =
+        (count(summary.turn as usize, "turn"), count(spend.steps as usize, "step"));
     let (input, output) = (tokens(spend.input_tokens), tokens(spend.output_tokens));
-    let (turns, steps, cost) = (summary.turn, spend.steps, cost(spend.cost));
-    row(
-        "spent",
-        format!("{turns} turns, {steps} steps, {input} tokens in, {output} out, cost {cost}"),
-    );
-    for (name, limit) in
-        serde_json::json!(summary.settings.limits).as_object().into_iter().flatten()
-    {
+    let cost = cost(spend.cost);
+    row("spent", format!("{turns}, {steps}, {input} tokens in, {output} out, cost {cost}"));
+    let limits = serde_json::json!(summary.settings.limits);
+    for (name, limit) in limits.as_object().into_iter().flatten() {
         row(&name.replace('_', "-"), limit.as_str().map_or_else(|| limit.to_string(), Into::into));
     }
     status.calls.iter().for_each(|id| row("call", id.clone()));

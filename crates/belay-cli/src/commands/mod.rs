@@ -9,23 +9,27 @@ mod log;
 mod ls;
 mod progress;
 mod question;
-pub mod rm;
+mod rm;
 mod run;
 mod tree_events;
 mod trust;
+#[cfg(feature = "cluster")]
+mod worker;
+
+use std::time::Duration;
 
 use belay::Method;
 
-pub use self::control::{fork, resume};
-pub use self::input::read_capped;
-pub use self::ls::Listed;
 use crate::args::{Args, Command};
-use crate::config::Options;
+use crate::config::{Options, current_folder};
 use crate::failure::{Failure, Result};
 use crate::home::{Home, Store};
-use crate::host::{current_folder, detached};
+use crate::host::detached;
 use crate::output::say;
 use crate::tui;
+
+/// A journal that is stuck, which has been reported, must not keep the process too.
+const CLOSING: Duration = Duration::from_secs(1);
 
 pub async fn dispatch(Args { command, continues, flags }: Args) -> Result {
     let store = match command {
@@ -43,16 +47,11 @@ pub async fn dispatch(Args { command, continues, flags }: Args) -> Result {
         Some(command) => with_store(&store.clone()?, command).await,
         None => tui::open(&store.clone()?, continues, here(flags)?).await,
     };
-    // A journal that is stuck, which has been reported, must not keep the process too.
-    let closing = async {
-        store.ok()?.journal.close().await;
-        Some(())
-    };
-    let _: Result<Option<()>, _> = tokio::time::timeout(CLOSING, closing).await;
+    if let Ok(store) = store {
+        let _ = tokio::time::timeout(CLOSING, store.journal.close()).await;
+    }
     done
 }
-
-const CLOSING: std::time::Duration = std::time::Duration::from_secs(1);
 
 async fn with_store(store: &Store, command: Command) -> Result {
     match command {
@@ -63,7 +62,7 @@ async fn with_store(store: &Store, command: Command) -> Result {
         Command::Send(send) => control::send(store, send).await,
         Command::Notify { name, text, key } => control::notify(store, &name, text, key).await,
         Command::Pause { name, gentle } => store.tell(&name, Method::Pause { gentle }).await,
-        Command::Resume { name, flags } => control::resume(store, &name, &here(flags)?).await,
+        Command::Resume { name, flags } => store.resume(&name, &here(flags)?).await,
         Command::Cancel { name, call, turn } => {
             store.tell(&name, Method::Cancel { turn, call }).await
         }
@@ -93,11 +92,15 @@ async fn with_store(store: &Store, command: Command) -> Result {
         Command::Compact { name } => {
             store.put_to_work(&name, &Options::default(), &Method::Compact {}).await.map(drop)
         }
-        Command::Fork { name, new, at } => control::fork(store, &name, &new, at).await,
+        Command::Fork { name, new, at } => store.fork(&name, &new, at).await,
         Command::Rm { older_than: Some(age), .. } => rm::older_than(store, age.0).await,
-        Command::Rm { names, force, .. } => rm::named(store, &names, force).await,
-        Command::Worker(worker) => crate::cluster::work(store, worker).await,
+        Command::Rm { names, force, .. } => store.remove(&names, force).await,
+        #[cfg(feature = "cluster")]
+        Command::Worker(args) => worker::work(store, args).await,
+        #[cfg(not(feature = "cluster"))]
+        Command::Worker(_) => Err(Failure::usage(crate::cluster::NOT_BUILT)),
         Command::Acp { flags } => crate::acp::serve(store, here(flags)?).await,
+        // `dispatch` has seen to these.
         Command::Trust { .. }
         | Command::Completions { .. }
         | Command::Memory

@@ -37,7 +37,9 @@ pub struct Progress {
     pod: PodHandle,
     style: Style,
     terminal: Option<Terminal>,
-    unwritten: (Stream, String),
+    unwritten: String,
+    /// Where that goes.
+    stream: Stream,
     in_mid_line: bool,
     /// The latest reply, until it is known whether it is the last.
     reply: String,
@@ -56,7 +58,8 @@ impl Progress {
             pod,
             style: if json { Style::Json } else { plain },
             terminal: Terminal::open(),
-            unwritten: (Stream::Out, String::new()),
+            unwritten: String::new(),
+            stream: Stream::Out,
             in_mid_line: false,
             reply: String::new(),
             questions: VecDeque::new(),
@@ -186,7 +189,7 @@ impl Progress {
 
     async fn end_reply(&mut self, to: Stream) -> Result {
         if std::mem::take(&mut self.in_mid_line) {
-            self.write(self.unwritten.0, "\n").await?;
+            self.write(self.stream, "\n").await?;
         }
         match std::mem::take(&mut self.reply).trim_end() {
             "" => Ok(()),
@@ -200,11 +203,11 @@ impl Progress {
     }
 
     async fn write(&mut self, to: Stream, text: &str) -> Result {
-        if to != self.unwritten.0 || self.unwritten.1.len() >= BATCH {
+        if to != self.stream || self.unwritten.len() >= BATCH {
             self.flush().await?;
         }
-        self.unwritten.0 = to;
-        self.unwritten.1 += text;
+        self.stream = to;
+        self.unwritten += text;
         Ok(())
     }
 
@@ -213,7 +216,7 @@ impl Progress {
             to.write_all(text.as_bytes()).await?;
             to.flush().await
         }
-        match (self.unwritten.0, std::mem::take(&mut self.unwritten.1)) {
+        match (self.stream, std::mem::take(&mut self.unwritten)) {
             (_, text) if text.is_empty() => {}
             (Stream::Out, text) => send(tokio::io::stdout(), &text).await?,
             // The work matters more than the news of it.

@@ -11,7 +11,7 @@ use super::{here, input};
 use crate::args::Run;
 use crate::failure::{Failure, Result};
 use crate::home::Store;
-use crate::host::{Host, current_folder};
+use crate::host::Host;
 use crate::signals::{Caught, Signals};
 
 /// After a signal: how long a stalled reader of the output is waited for.
@@ -21,7 +21,7 @@ pub async fn run(store: &Store, Run { prompt, pod, json, image, flags }: Run) ->
     let (input, flags) = (input::prompt(prompt, &image)?, here(flags)?);
     let name = match pod {
         Some(name) => name,
-        None => store.new_name(&flags.folder.clone().map_or_else(current_folder, Ok)?).await?,
+        None => store.new_name(&flags.folder_or_current()?).await?,
     };
     let mut signals = Signals::catch()?;
     let (mut events, watcher) = TreeEvents::new();

@@ -1,9 +1,8 @@
 //! `belay trust`.
 
-use crate::config::Project;
+use crate::config::{Project, current_folder};
 use crate::failure::Result;
 use crate::home::Home;
-use crate::host::current_folder;
 use crate::output::say;
 
 pub fn trust(home: &Home, trusted: bool) -> Result {

@@ -1,8 +1,6 @@
-//! One `config.toml`, and the reading of files that people write.
+//! One `config.toml`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use belay::model::Facts;
@@ -12,54 +10,11 @@ use serde_json::Value;
 use super::hooks::Hook;
 use super::options::{Options, Patch};
 use super::servers::Servers;
+use super::text::read_exact_text;
 use crate::failure::{Failure, Result};
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The keys that are no flags.
 const TABLES: [&str; 6] = ["allow", "allow-outside", "deny", "hooks", "mcp-servers", "models"];
-
-pub struct Text {
-    /// With no byte order mark, and with `\n` at the end of lines.
-    pub text: String,
-    /// Whether some bytes were neither UTF-8 nor marked UTF-16, and were replaced.
-    pub lossy: bool,
-}
-
-/// `None` if there is no such file.
-pub fn read_text(path: &Path) -> Result<Option<Text>> {
-    let wrong = |why: &dyn std::fmt::Display| Failure::usage(format!("{}: {why}", path.display()));
-    match path.metadata() {
-        Ok(found) if found.is_file() => {}
-        // Opening a FIFO would wait for ever.
-        Ok(_) => return Err(wrong(&"it is not a file")),
-        Err(error) => match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => return Ok(None),
-            _ => return Err(wrong(&error)),
-        },
-    }
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| wrong(&error))? as u64 > MAX_FILE_BYTES {
-        return Err(wrong(&"it is over 1 MiB"));
-    }
-    let (text, _, lossy) = encoding_rs::UTF_8.decode(&bytes);
-    if text.contains('\0') {
-        return Err(wrong(&"it is not text: save it as UTF-8"));
-    }
-    Ok(Some(Text { text: text.replace("\r\n", "\n").replace('\r', "\n"), lossy }))
-}
-
-/// As [`read_text`], for files where a replaced byte could change the meaning.
-pub fn read_exact_text(path: &Path) -> Result<Option<String>> {
-    match read_text(path)? {
-        Some(Text { lossy: true, .. }) => {
-            Err(Failure::usage(format!("{}: it is not UTF-8: save it as that", path.display())))
-        }
-        found => Ok(found.map(|found| found.text)),
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct ConfigFile {
@@ -113,11 +68,12 @@ impl ConfigFile {
         for (at, hook) in hooks.iter().enumerate() {
             hook.check().map_err(|why| Failure::usage(format!("`hooks.[{at}]`: {why}")))?;
         }
-        let listed = |(key, value): (String, Value)| match (key.as_str(), value) {
-            ("add-dir" | "mcp-config", one @ Value::String(_)) => (key, vec![one].into()),
-            (_, value) => (key, value),
-        };
-        let settings = keys.into_iter().map(listed).map(|(k, value)| (k.replace('-', "_"), value));
+        for list in ["add-dir", "mcp-config"] {
+            if let Some(one @ Value::String(_)) = keys.get_mut(list) {
+                *one = vec![one.take()].into();
+            }
+        }
+        let settings = keys.into_iter().map(|(key, value)| (key.replace('-', "_"), value));
         Ok(Self {
             options: Options::read(settings.collect())?.anchored(base)?,
             allow,
@@ -140,8 +96,8 @@ fn take<T: DeserializeOwned + Default>(keys: &mut Patch, key: &str) -> Result<T>
 
 /// Names the line and does not quote it, since it may hold a secret.
 fn syntax(text: &str, error: &toml::de::Error) -> Failure {
-    let (before, rest) = text.split_at_checked(error.span().map_or(0, |span| span.start)).unzip();
-    let (before, rest) = (before.unwrap_or_default(), rest.unwrap_or_default());
+    let at = error.span().map_or(0, |span| span.start);
+    let (before, rest) = text.split_at_checked(at).unwrap_or_default();
     let line = before.matches('\n').count() + 1;
     let around = before.rsplit('\n').take(1).chain(rest.lines().take(1)).flat_map(str::chars);
     let hint = match around.filter(|c| !c.is_ascii()).find(|c| !c.is_alphanumeric()) {

@@ -6,17 +6,20 @@ mod options;
 mod project;
 mod remembered;
 mod servers;
+mod text;
+mod values;
 
 use std::path::Path;
 
-use belay::Caps;
-
-pub use self::file::{ConfigFile, Text, read_text};
+pub use self::file::ConfigFile;
 pub use self::hooks::{Hook, Moment};
-pub use self::options::{Options, Patch, Span, value};
-pub use self::project::{Project, fingerprint};
+pub use self::options::{Options, Patch, current_folder, resolve};
+pub use self::project::Project;
 pub use self::remembered::{Layers, options_of};
 pub use self::servers::{Servers, servers_in};
+pub use self::text::{Text, read_capped, read_text};
+use self::values::OrNone;
+pub use self::values::{Span, value};
 use crate::failure::{Failure, Result};
 use crate::home::Home;
 
@@ -42,7 +45,9 @@ impl Config {
         let place = self.project.config_path.display();
         let guarded: Vec<_> = self.project.needs_trust().keys().cloned().collect();
         if !guarded.is_empty() && !self.project.is_trusted(home) {
-            (project.options.base_url, project.models, project.servers) = Default::default();
+            project.options.base_url = None;
+            project.models.clear();
+            project.servers.clear();
             project.hooks.clear();
             let (root, guarded) = (self.project.root.display(), guarded.join(", "));
             self.warnings.push(format!("{root}: {guarded} will count only after `belay trust`"));
@@ -74,8 +79,8 @@ impl Config {
 /// The settings of `project` that would allow more than those of `user`.
 fn widening(user: &Options, project: &Options) -> Vec<&'static str> {
     fn looser<T: Clone + PartialOrd>(
-        user: &Option<options::OrNone<T>>,
-        project: &Option<options::OrNone<T>>,
+        user: &Option<OrNone<T>>,
+        project: &Option<OrNone<T>>,
     ) -> bool {
         let exceeds = |max| value(project).is_none_or(|asked| asked > max);
         project.is_some() && value(user).is_some_and(exceeds)
@@ -101,21 +106,6 @@ fn widening(user: &Options, project: &Options) -> Vec<&'static str> {
     .into_iter()
     .filter_map(|(name, widens)| widens.then_some(name))
     .collect()
-}
-
-impl Options {
-    pub fn caps(&self) -> Caps {
-        let usual = Caps::default();
-        Caps {
-            depth: value(&self.max_depth).unwrap_or(usual.depth),
-            children: value(&self.max_children).unwrap_or(usual.children),
-            pods: value(&self.max_pods).unwrap_or(usual.pods),
-        }
-    }
-
-    pub fn grace_or_default(&self) -> Span {
-        value(&self.grace).unwrap_or(Span(belay::call::DEFAULT_GRACE))
-    }
 }
 
 /// The settings that `BELAY_MODEL`, `BELAY_BASE_URL` and `BELAY_APPROVE` give.

@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
-use std::time::Duration;
 
+use belay::Caps;
 use belay::model::Effort;
 use belay_tools::Approve;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::values::{Dollars, NONE, OrNone, Span, value};
 use crate::failure::{Failure, Result};
 
 /// Settings by name, spelled with `_` as a pod stores them. A null removes one.
@@ -111,117 +111,66 @@ impl Options {
         fields
     }
 
+    pub fn caps(&self) -> Caps {
+        let usual = Caps::default();
+        Caps {
+            depth: value(&self.max_depth).unwrap_or(usual.depth),
+            children: value(&self.max_children).unwrap_or(usual.children),
+            pods: value(&self.max_pods).unwrap_or(usual.pods),
+        }
+    }
+
+    pub fn grace_or_default(&self) -> Span {
+        value(&self.grace).unwrap_or(Span(belay::call::DEFAULT_GRACE))
+    }
+
+    pub fn folder_or_current(&self) -> Result<PathBuf> {
+        self.folder.clone().map_or_else(current_folder, Ok)
+    }
+
     /// Resolves its paths against `base`, and checks that they exist.
     pub fn anchored(mut self, base: &Path) -> Result<Self> {
-        let anchor = |name: &str, path: &mut PathBuf, is_dir: bool| {
-            let wrong =
-                |why: &dyn Display| Failure::usage(format!("{name} {}: {why}", path.display()));
-            let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-            let full = in_home.map_or_else(|| base.join(&*path), |(rest, home)| home.join(rest));
-            let full = full.canonicalize().map_err(|error| wrong(&error))?;
-            if full.to_str().is_none() {
-                return Err(wrong(&"its name is not UTF-8"));
-            }
-            if full.is_dir() != is_dir {
-                return Err(wrong(&if is_dir { "it is not a folder" } else { "it is a folder" }));
-            }
-            *path = full;
-            Ok(())
-        };
         for list in [&mut self.add_dir, &mut self.mcp_config].into_iter().flatten() {
             list.retain(|path| path != NONE);
         }
-        self.folder.iter_mut().try_for_each(|path| anchor("folder", path, true))?;
-        self.add_dir.iter_mut().flatten().try_for_each(|path| anchor("add-dir", path, true))?;
-        self.mcp_config
-            .iter_mut()
-            .flatten()
-            .try_for_each(|path| anchor("mcp-config", path, false))?;
+        if let Some(path) = &mut self.folder {
+            *path = anchor("folder", base, path, Kind::Folder)?;
+        }
+        for path in self.add_dir.iter_mut().flatten() {
+            *path = anchor("add-dir", base, path, Kind::Folder)?;
+        }
+        for path in self.mcp_config.iter_mut().flatten() {
+            *path = anchor("mcp-config", base, path, Kind::File)?;
+        }
         Ok(self)
     }
 }
 
-const NONE: &str = "none";
-
-/// A value, or the word `none`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct OrNone<T>(Option<T>);
-
-/// A setting's value, if it has one.
-pub fn value<T: Clone>(setting: &Option<OrNone<T>>) -> Option<T> {
-    setting.clone()?.0
+enum Kind {
+    Folder,
+    File,
 }
 
-impl<T: FromStr> FromStr for OrNone<T> {
-    type Err = T::Err;
-
-    fn from_str(word: &str) -> Result<Self, T::Err> {
-        (word != NONE).then(|| word.parse()).transpose().map(Self)
+/// The real path that the setting `name` gives.
+fn anchor(name: &str, base: &Path, path: &Path, kind: Kind) -> Result<PathBuf> {
+    let wrong = |why: &dyn Display| Failure::usage(format!("{name} {}: {why}", path.display()));
+    let real = resolve(base, path).canonicalize().map_err(|error| wrong(&error))?;
+    match kind {
+        _ if real.to_str().is_none() => Err(wrong(&"its name is not UTF-8")),
+        Kind::Folder if !real.is_dir() => Err(wrong(&"it is not a folder")),
+        Kind::File if real.is_dir() => Err(wrong(&"it is a folder")),
+        _ => Ok(real),
     }
 }
 
-impl<T: Serialize> Serialize for OrNone<T> {
-    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match &self.0 {
-            Some(value) => value.serialize(out),
-            None => out.serialize_str(NONE),
-        }
+/// A path as a user types it: from `base`, or after `~` from their home.
+pub fn resolve(base: &Path, path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
     }
 }
 
-impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for OrNone<T> {
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let value = Some(Value::deserialize(input)?).filter(|value| value != NONE);
-        value.map(T::deserialize).transpose().map(Self).map_err(serde::de::Error::custom)
-    }
-}
-
-/// A duration as people write it.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Span(pub Duration);
-
-impl FromStr for Span {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = |_| format!("{text:?} is not a duration such as 90s or 8h");
-        humantime::parse_duration(text).map(Self).map_err(wrong)
-    }
-}
-
-impl TryFrom<String> for Span {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Span> for String {
-    fn from(Span(duration): Span) -> Self {
-        humantime::format_duration(duration).to_string()
-    }
-}
-
-/// Never NaN or infinite, which JSON would turn into no limit at all.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-#[serde(try_from = "f64")]
-pub struct Dollars(f64);
-
-impl TryFrom<f64> for Dollars {
-    type Error = &'static str;
-
-    fn try_from(amount: f64) -> Result<Self, Self::Error> {
-        let is_amount = amount.is_finite() && amount >= 0.0;
-        is_amount.then_some(Self(amount)).ok_or("give zero or more dollars, such as 2.50")
-    }
-}
-
-impl FromStr for Dollars {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.trim_start_matches('$').parse().unwrap_or(f64::NAN).try_into()
-    }
+pub fn current_folder() -> Result<PathBuf> {
+    anchor("folder", Path::new(""), Path::new("."), Kind::Folder)
 }

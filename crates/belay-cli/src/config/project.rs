@@ -3,14 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use super::file::ConfigFile;
 use super::options::Patch;
 use super::servers::{read_servers, servers_in};
 use crate::failure::{Failure, Result};
-use crate::home::Home;
+use crate::home::{Home, fingerprint};
 
 const CONFIG: &str = ".belay/config.toml";
 const SERVERS: &str = ".mcp.json";
@@ -94,8 +93,4 @@ impl Project {
         let record = if trusted { asked } else { String::new() };
         fs::write(&path, record).map_err(|error| Failure::cannot_use(&path, error))
     }
-}
-
-pub fn fingerprint(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

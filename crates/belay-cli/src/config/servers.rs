@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use belay_tools::mcp::{Server, parse_config};
 
-use super::file::read_exact_text;
+use super::text::read_exact_text;
 use crate::failure::{Failure, Result};
 
 /// MCP servers by name.

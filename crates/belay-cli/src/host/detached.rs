@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
-use super::{Claim, Host};
+use super::Host;
 use crate::config::Options;
 use crate::failure::{Failure, Result};
-use crate::home::Store;
+use crate::home::{Claim, Store};
 use crate::signals::Signals;
 
 #[derive(Serialize, Deserialize)]

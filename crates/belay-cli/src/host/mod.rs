@@ -10,27 +10,22 @@ mod tree;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use belay::call::Keepers;
-use belay::journal::Journal;
-use belay::{Builder, ErrorKind, Pod, PodContext, PodHandle, RuntimeDir, Settings};
+use belay::{Builder, PodContext, RuntimeDir};
 use belay_tools::mcp::Mcp;
 use belay_tools::{Approve, Coding, Memory, Rights};
-use tokio::time::{Instant, sleep, timeout_at};
+use parking_lot::Mutex;
 
 use self::hooks::Launcher;
 pub use self::models::check_base_url;
-pub use self::setup::{Purpose, Setup, current_folder};
+pub use self::setup::{Purpose, Setup};
 pub use self::tree::Watcher;
 use crate::config::{Options, Servers, options_of};
 use crate::failure::{Failure, Result};
 use crate::home::Store;
 
-/// How long a host that holds a pod's lock may take to listen, or to finish stopping.
-const HANDOVER: Duration = Duration::from_secs(30);
-const LOOK_AGAIN: Duration = Duration::from_millis(5);
 /// Kept from commands, hooks and servers, as the vendors' keys are.
 const SECRETS: [&str; 6] = [
     "BELAY_BASE_URL",
@@ -40,86 +35,6 @@ const SECRETS: [&str; 6] = [
     "OTEL_EXPORTER_OTLP_HEADERS",
     "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
 ];
-
-/// Who has a pod.
-pub enum Claim {
-    /// This process, until this is dropped.
-    Ours(RuntimeDir),
-    /// The host at the other end.
-    Theirs(belay::socket::Client),
-}
-
-impl Store {
-    /// A connection to the pod's host, if one listens.
-    pub async fn connect(&self, name: &str) -> Result<Option<belay::socket::Client>> {
-        if let Some(cluster) = self.cluster() {
-            return cluster.connect(name).await;
-        }
-        let Some(address) = belay::Address::read(&self.home.runtime_dir(name)) else {
-            return Ok(None);
-        };
-        match belay::socket::Client::connect(address.socket).await {
-            Err(error) if error.kind() == ErrorKind::Stopped => Ok(None),
-            connected => Ok(Some(connected?)),
-        }
-    }
-
-    /// Takes the pod's lock, or reaches the host that has it.
-    pub async fn claim(&self, name: &str) -> Result<Claim> {
-        belay::check_name(name)?;
-        let give_up = Instant::now() + HANDOVER;
-        loop {
-            if let Some(client) = self.connect(name).await? {
-                return Ok(Claim::Theirs(client));
-            }
-            match RuntimeDir::lock(self.home.runtime_dir(name)) {
-                // A lock gives no event to wait for.
-                Err(error) if error.kind() == ErrorKind::Owned && Instant::now() < give_up => {
-                    sleep(LOOK_AGAIN).await;
-                }
-                locked => return Ok(Claim::Ours(locked?)),
-            }
-        }
-    }
-
-    /// The pod's lock, unless a host has it. That a socket listens does not show this: a process
-    /// that a dead host had just forked holds it open until its `exec`.
-    pub async fn lock_unless_up(&self, name: &str) -> Result<Option<RuntimeDir>> {
-        let give_up = Instant::now() + HANDOVER;
-        while Instant::now() < give_up {
-            match self.claim(name).await? {
-                Claim::Ours(dir) => return Ok(Some(dir)),
-                Claim::Theirs(mut client) => match timeout_at(give_up, client.status()).await {
-                    Ok(Err(error)) if crate::link::has_gone(&error) => sleep(LOOK_AGAIN).await,
-                    _ => break,
-                },
-            }
-        }
-        Ok(None)
-    }
-
-    /// The settings that the pod remembers, or `None` if it is new.
-    async fn remembered(&self, name: &str) -> Result<Option<Settings>> {
-        let head = self.journal.head(name).await?;
-        Ok(head.map(|head| head.summary()).transpose()?.map(|summary| summary.settings))
-    }
-
-    /// Opens a stopped pod with no tools and no socket, to change its records. Hold its lock.
-    pub async fn open_for_upkeep(&self, name: &str, flags: &Options) -> Result<PodHandle> {
-        let remembered = self.remembered(name).await?.unwrap_or_default();
-        Setup::check_flags(name, &flags.patch())?;
-        let setup = Setup::new(&self.home, &remembered, flags, Purpose::Upkeep)?;
-        Ok(self.builder(name, &setup).expecting_input().spawn().await?)
-    }
-
-    fn builder(&self, name: &str, setup: &Setup) -> Builder {
-        Pod::builder(name, setup.model.clone())
-            .journal(self.journal.clone())
-            .settings(setup.settings.clone())
-            .on_configure(setup.configurer(name))
-            .grace(setup.options.grace_or_default().0)
-    }
-}
 
 /// What an editor gives a pod for as long as it hosts it. The pod does not remember it.
 #[derive(Clone, Default)]
@@ -142,8 +57,13 @@ pub struct Host {
 
 impl Host {
     pub fn new(store: Store) -> Self {
-        let (keepers, loan, memories) = Default::default();
-        Self { store, keepers, loan, memories, watcher: None }
+        Self {
+            store,
+            keepers: Keepers::default(),
+            loan: Loan::default(),
+            watcher: None,
+            memories: Arc::default(),
+        }
     }
 
     pub fn lending(self, loan: Loan) -> Self {
@@ -220,7 +140,7 @@ impl Host {
         let system = prompt::system(&home.config, root, &setup.folder, &mut warnings)?
             + &setup.skills.listing()
             + brief;
-        let builder = self.store.builder(name, &setup).system(system).tools(|pod| {
+        let builder = setup.builder(&self.store, name).system(system).tools(|pod| {
             warnings.into_iter().for_each(|warning| pod.alert(warning));
             Vec::new()
         });
@@ -237,7 +157,7 @@ impl Host {
     }
 
     fn memory(&self, folder: &Path) -> Memory {
-        let mut memories = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut memories = self.memories.lock();
         let memory = memories.entry(self.store.home.memory_dir(folder));
         memory.or_insert_with_key(|dir| Memory::new(dir)).clone()
     }

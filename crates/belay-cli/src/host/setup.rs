@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
-use belay::{Model, Settings};
+use belay::{Builder, Model, Pod, Settings};
 use belay_tools::Delegation;
 
 use super::models::Models;
 use super::skills::Skills;
-use crate::config::{self, Config, Layers, Options, Patch, Servers, options_of, servers_in};
+use crate::config::{
+    self, Config, Layers, Options, Patch, Servers, current_folder, options_of, servers_in,
+};
 use crate::failure::{Failure, Result};
-use crate::home::Home;
+use crate::home::{Home, Store};
 
 /// Settings that a host reads only when it starts.
 const AT_START: [&str; 6] =
@@ -135,8 +137,17 @@ impl Setup {
         }
     }
 
+    /// A pod with these settings, and as yet no tools.
+    pub fn builder(&self, store: &Store, name: &str) -> Builder {
+        Pod::builder(name, self.model.clone())
+            .journal(store.journal.clone())
+            .settings(self.settings.clone())
+            .on_configure(self.configurer(name))
+            .grace(self.options.grace_or_default().0)
+    }
+
     /// Checks the settings that Configure asks for, and gives their model.
-    pub fn configurer(&self, name: &str) -> impl Fn(&Settings) -> anyhow::Result<Model> + use<> {
+    fn configurer(&self, name: &str) -> impl Fn(&Settings) -> anyhow::Result<Model> + use<> {
         let (models, started) = (self.models.clone(), self.settings.host.clone());
         let name = name.to_owned();
         move |settings| {
@@ -144,9 +155,9 @@ impl Setup {
             changed.retain(|key, value| started.get(key) != Some(value));
             Self::check_flags(&name, &changed)?;
             let options = options_of(settings)?;
-            let changed = AT_START.iter().find(|&&key| settings.host.get(key) != started.get(key));
-            if let Some(name) = changed.map(|key| key.replace('_', "-")) {
-                anyhow::bail!("`{name}` cannot change while the pod is up: stop it first");
+            let fixed = AT_START.iter().find(|&&key| settings.host.get(key) != started.get(key));
+            if let Some(key) = fixed.map(|key| key.replace('_', "-")) {
+                anyhow::bail!("`{key}` cannot change while the pod is up: stop it first");
             }
             if let Some(dir) = options.add_dir.iter().flatten().find(|dir| dir.is_relative()) {
                 anyhow::bail!("`add-dir`: {} is not an absolute path", dir.display());
@@ -154,9 +165,4 @@ impl Setup {
             Ok(models.open(&options)?)
         }
     }
-}
-
-pub fn current_folder() -> Result<PathBuf> {
-    let here = Options { folder: Some(".".into()), ..Options::default() };
-    Ok(here.anchored("".as_ref())?.folder.unwrap_or_default())
 }

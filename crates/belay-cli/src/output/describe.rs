@@ -1,8 +1,8 @@
 //! Events and figures in a few plain words.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use belay::{EventKind, Job, Outcome, PodEvent, Reason};
+use belay::{EventKind, Job, Outcome, PodEvent, Reason, Status};
 use serde_json::Value;
 
 /// The start of `text`, on one line.
@@ -67,6 +67,19 @@ fn quoted(mark: &str, text: &str, max_lines: usize) -> String {
     shown.map(|line| format!("{mark}{line}")).collect::<Vec<_>>().join("\n")
 }
 
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// How full the model's context window is.
+pub fn context(status: &Status) -> String {
+    let used = tokens(status.context_tokens);
+    match status.context_window {
+        Some(size) => format!("{used} of {} tokens", tokens(size)),
+        None => format!("{used} tokens"),
+    }
+}
+
 pub fn tokens(count: u64) -> String {
     match count {
         0..10_000 => count.to_string(),
@@ -84,10 +97,14 @@ pub fn cost(dollars: Option<f64>) -> String {
     }
 }
 
+/// A time as the journal gives it.
+pub fn time_at(time_ms: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(time_ms)
+}
+
 /// The time since `time_ms`, in its largest unit.
 pub fn age(time_ms: u64) -> String {
-    let then = UNIX_EPOCH + Duration::from_millis(time_ms);
-    match then.elapsed().unwrap_or_default().as_secs() {
+    match time_at(time_ms).elapsed().unwrap_or_default().as_secs() {
         seconds @ 0..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m", seconds / 60),
         seconds @ 3600..86_400 => format!("{}h", seconds / 3600),

@@ -5,13 +5,20 @@ mod inert;
 
 use std::io::Write;
 
-pub use self::describe::{age, cost, describe, first_line, subject, tokens};
+pub use self::describe::{
+    age, context, cost, count, describe, first_line, subject, time_at, tokens,
+};
 pub use self::inert::{inert, json_line};
 use crate::failure::Result;
 
 /// Prints `text` and a line end. It blocks, so it is not for a process that hosts pods.
 pub fn say(text: impl AsRef<str>) -> Result {
     Ok(writeln!(std::io::stdout(), "{}", inert(text.as_ref()))?)
+}
+
+/// Says on stderr what went wrong, and did not stop the command.
+pub fn warn(text: impl AsRef<str>) {
+    let _ = writeln!(std::io::stderr(), "belay: warning: {}", inert(text.as_ref()));
 }
 
 /// Lines up `rows` in columns. The last column is free to be long.

@@ -2,8 +2,7 @@
 
 mod spans;
 
-use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -16,11 +15,12 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::resource::EnvResourceDetector;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tracing_subscriber::layer::SubscriberExt;
 
 use self::spans::Spans;
-use crate::output::inert;
+use crate::output::warn;
 
 /// How long the last spans may keep the process.
 const LAST_SPANS: Duration = Duration::from_secs(1);
@@ -63,10 +63,6 @@ pub async fn around<T>(work: impl Future<Output = T>) -> T {
         }
     }
     done
-}
-
-fn warn(text: String) {
-    let _ = writeln!(std::io::stderr(), "belay: warning: {}", inert(&text));
 }
 
 fn start() -> Result<(SdkTracerProvider, Collector)> {
@@ -119,7 +115,7 @@ struct Collector {
 impl Collector {
     /// Gives the earlier trouble back.
     fn note(&self, trouble: Option<String>) -> Option<String> {
-        std::mem::replace(&mut self.trouble.lock().unwrap_or_else(PoisonError::into_inner), trouble)
+        std::mem::replace(&mut self.trouble.lock(), trouble)
     }
 
     async fn send(self, request: Request<Bytes>) -> Result<Response<Bytes>> {
@@ -129,8 +125,8 @@ impl Collector {
         let sent = client.post(url).headers(head.headers).body(body).send().await;
         let answer = sent.map_err(|error| error.without_url())?;
         let mut response = Response::new(Bytes::new());
-        (*response.status_mut(), *response.headers_mut()) =
-            (answer.status(), answer.headers().clone());
+        *response.status_mut() = answer.status();
+        *response.headers_mut() = answer.headers().clone();
         Ok(response)
     }
 }

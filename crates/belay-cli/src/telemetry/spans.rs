@@ -1,7 +1,6 @@
 //! The library's `turn`, `request` and `call` spans, under OpenTelemetry's GenAI conventions.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 
 use belay::Excerpt;
 use opentelemetry::trace::{
@@ -9,6 +8,7 @@ use opentelemetry::trace::{
 };
 use opentelemetry::{Array, Context, KeyValue, Value};
 use opentelemetry_sdk::trace::{SdkTracer, Span};
+use parking_lot::Mutex;
 use serde_json::json;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
@@ -100,7 +100,7 @@ impl Spans {
     ) -> Option<Exported> {
         let model = fields.text("model")?;
         let (provider, model) = model_names(&model);
-        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut turns = self.turns.lock();
         let (parent, pod) = match fields.text("pod") {
             Some(pod) => {
                 (belay::parent_of(&pod).and_then(|parent| turns.get(parent)).cloned(), pod)

@@ -1,18 +1,17 @@
-//! `@path` in a prompt: finding files, and sending them along.
+//! `@path` in a prompt: the file is sent along.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use belay::Input;
 use belay::model::Part;
+use belay::{Input, MAX_INPUT_BYTES};
 
+use crate::config::{read_capped, resolve};
 use crate::failure::{Failure, Result};
 
 /// Stands between what the user typed and each file.
 const OPENING: &str = "\n\n<attached path=\"";
 const MAX_TEXT: usize = 256 << 10;
-const MAX_LISTED: usize = 200_000;
-const MAX_MATCHES: usize = 50;
 
 /// What a user typed, and the paths of the files that went with it.
 pub fn split(prompt: &str) -> (&str, impl Iterator<Item = &str>) {
@@ -30,8 +29,7 @@ pub fn mention(path: &str) -> String {
 fn mentioned<'a>(text: &'a str, folder: &Path) -> BTreeSet<(&'a str, PathBuf)> {
     let starts_word = |at: &usize| text[..*at].chars().next_back().is_none_or(char::is_whitespace);
     let file = |name: &'a str| {
-        let in_home = name.strip_prefix("~/").zip(std::env::home_dir());
-        let path = in_home.map_or_else(|| folder.join(name), |(rest, home)| home.join(rest));
+        let path = resolve(folder, name.as_ref());
         path.is_file().then_some((name, path))
     };
     let found = text.match_indices('@').map(|(at, _)| at).filter(starts_word).filter_map(|at| {
@@ -51,7 +49,7 @@ pub fn attach(text: &str, folder: &Path) -> Result<Input> {
     for (name, path) in mentioned(text, folder) {
         let refused = |why: &str| Failure::usage(format!("{name} cannot be attached: {why}"));
         let file = std::fs::File::open(&path).map_err(|error| refused(&error.to_string()))?;
-        let bytes = crate::commands::read_capped(file, name)?;
+        let bytes = read_capped(file, name)?;
         let content = match belay_tools::image_part(&bytes) {
             Some(Part::Text(why)) => return Err(refused(&why)),
             Some(Part::Image(image)) => {
@@ -74,42 +72,9 @@ pub fn attach(text: &str, folder: &Path) -> Result<Input> {
         input.text +=
             &format!("{OPENING}{name}\">\n{}\n</attached>", content.trim_end_matches('\n'));
     }
-    if input.text.len() + input.images.iter().map(|image| image.data.len()).sum::<usize>()
-        > belay::MAX_INPUT_BYTES
-    {
-        return Err(Failure::usage(format!(
-            "the prompt is over {} MiB",
-            belay::MAX_INPUT_BYTES >> 20
-        )));
+    let image_bytes: usize = input.images.iter().map(|image| image.data.len()).sum();
+    if input.text.len() + image_bytes > MAX_INPUT_BYTES {
+        return Err(Failure::usage(format!("the prompt is over {} MiB", MAX_INPUT_BYTES >> 20)));
     }
     Ok(input)
-}
-
-/// The files under `folder` that git would not ignore. It blocks.
-pub fn list(folder: &Path) -> Vec<String> {
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
-    let entries = walk.build().take(MAX_LISTED).flatten();
-    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
-    files.filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_str()?.into())).collect()
-}
-
-/// The best of `paths` that have the letters of `query` in order.
-pub fn best<'a>(paths: &'a [String], query: &str) -> Vec<&'a str> {
-    let query = query.to_ascii_lowercase();
-    let rank = |path: &'a String| {
-        let mut letters = path.bytes().map(|letter| letter.to_ascii_lowercase());
-        query.bytes().all(|wanted| letters.any(|letter| letter == wanted)).then_some(())?;
-        let lower = path.to_ascii_lowercase();
-        let name = lower.rsplit('/').next().unwrap_or_default();
-        let misses = [!name.starts_with(&query), !name.contains(&query), !lower.contains(&query)];
-        Some((misses, path.starts_with('.'), path.len(), path.as_str()))
-    };
-    let mut ranked = Vec::from_iter(paths.iter().filter_map(rank));
-    if ranked.len() > MAX_MATCHES {
-        ranked.select_nth_unstable(MAX_MATCHES);
-        ranked.truncate(MAX_MATCHES);
-    }
-    ranked.sort_unstable();
-    ranked.into_iter().map(|(.., path)| path).collect()
 }

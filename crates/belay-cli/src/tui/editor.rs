@@ -89,7 +89,10 @@ impl Editor {
     /// Turns a backslash before the cursor into a line end, if there is one.
     pub fn continue_line(&mut self) -> bool {
         let continues = self.word().ends_with('\\');
-        continues.then(|| self.replace(self.cursor - 1..self.cursor, "\n")).is_some()
+        if continues {
+            self.replace(self.cursor - 1..self.cursor, "\n");
+        }
+        continues
     }
 
     fn replace(&mut self, range: Range<usize>, with: &str) -> String {

@@ -11,22 +11,21 @@ mod term;
 mod top;
 mod wire;
 
-use self::session::{Exit, Session};
+use self::session::converse;
 use self::term::Terminal;
 use crate::config::Options;
 use crate::failure::{Failure, Result};
 use crate::home::Store;
-use crate::host::current_folder;
 use crate::signals::Signals;
 
 /// `belay`, and with `continues` `belay -c`.
 pub async fn open(store: &Store, continues: bool, flags: Options) -> Result {
     in_terminal(async |terminal| {
-        let folder = flags.folder.clone().map_or_else(current_folder, Ok)?;
+        let folder = flags.folder_or_current()?;
         let name = if continues {
-            let last = records::used_in(store, &folder).await?.into_iter().next();
+            let last = store.used(Some(&folder)).await?.into_iter().next();
             let none = || format!("no pod has worked in {}: `belay` starts one", folder.display());
-            last.ok_or_else(|| Failure::failed(none()))?
+            last.ok_or_else(|| Failure::failed(none()))?.name
         } else {
             store.new_name(&folder).await?
         };
@@ -42,25 +41,6 @@ pub async fn attach(store: &Store, name: String, flags: Options) -> Result {
 
 pub async fn top(store: &Store) -> Result {
     in_terminal(async |terminal| top::top(store, terminal).await).await
-}
-
-/// `flags` are for the pod `name`, and for those that the user starts from it.
-async fn converse(
-    store: &Store,
-    terminal: &mut Terminal,
-    mut name: String,
-    flags: Options,
-) -> Result {
-    let mut given = flags.clone();
-    loop {
-        (name, given) = match Session::open(store, terminal, name, &given).await?.run().await? {
-            Exit::Leave => return Ok(()),
-            Exit::Switch(other) => (other, Options::default()),
-            Exit::New(folder) => {
-                (store.new_name(&folder).await?, Options { folder: Some(folder), ..flags.clone() })
-            }
-        };
-    }
 }
 
 /// A signal ends the UI alone: pods are in other processes, and go on.

@@ -33,24 +33,11 @@ pub async fn tail(store: &Store, name: &str) -> Result<Tail> {
     Ok(Tail { events, last_seq, is_cut: last_seq > TAIL })
 }
 
-/// The root pods that have been given work in `folder`, the latest first.
-pub async fn used_in(store: &Store, folder: &Path) -> Result<Vec<String>> {
-    let mut heads = store.journal.list().await?;
-    heads.retain(|head| {
-        let summary = head.summary().unwrap_or_default();
-        let is_here =
-            summary.settings.host.get("folder").and_then(|it| it.as_str()) == folder.to_str();
-        is_here && summary.turn > 0 && belay::parent_of(&head.name).is_none()
-    });
-    heads.sort_by_key(|head| std::cmp::Reverse(head.updated_ms));
-    Ok(heads.into_iter().map(|head| head.name).collect())
-}
-
 /// What was typed to the latest pods in `folder`, oldest first.
 pub async fn prompts_in(store: &Store, folder: &Path) -> Result<Vec<String>> {
     let mut prompts = Vec::new();
-    for name in used_in(store, folder).await?.iter().take(RECALLED_PODS).rev() {
-        for event in tail(store, name).await?.events {
+    for pod in store.used(Some(folder)).await?.iter().take(RECALLED_PODS).rev() {
+        for event in tail(store, &pod.name).await?.events {
             if let EventKind::User { text, .. } = event.kind {
                 prompts.push(attachments::split(&text).0.to_owned());
             }

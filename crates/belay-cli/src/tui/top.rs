@@ -10,14 +10,14 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::question::Question;
+use super::render::Line;
 use super::render::style::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARN};
-use super::render::{Line, count};
+use super::session::converse;
 use super::term::{Frame, Input, Terminal};
-use crate::commands::Listed;
 use crate::config::Options;
 use crate::failure::Result;
-use crate::home::Store;
-use crate::output::{age, cost, first_line, tokens};
+use crate::home::{Listed, Store};
+use crate::output::{age, cost, count, first_line, tokens};
 
 /// Pods come and go in other processes, and the journal has no event for that.
 const REFRESH: Duration = Duration::from_millis(500);
@@ -41,8 +41,9 @@ enum Action {
 }
 
 pub async fn top(store: &Store, terminal: &mut Terminal) -> Result {
-    let (mut top, mut orders, mut clock) =
-        (Top::default(), FuturesUnordered::new(), interval(REFRESH));
+    let mut top = Top::default();
+    let mut orders = FuturesUnordered::new();
+    let mut clock = interval(REFRESH);
     clock.set_missed_tick_behavior(MissedTickBehavior::Delay);
     terminal.fill(true)?;
     loop {
@@ -50,13 +51,17 @@ pub async fn top(store: &Store, terminal: &mut Terminal) -> Result {
         tokio::select! {
             biased;
             input = terminal.next() => {
-                let action = if let Input::Key(key) = input? { top.on_key(key, width, height) } else { None };
+                let action = match input? {
+                    Input::Key(key) => top.on_key(key, width, height),
+                    Input::Paste(_) | Input::Resized => None,
+                };
+                let name = top.selected.clone();
                 match action {
                     Some(Action::Quit) => return Ok(()),
-                    Some(Action::Send(method)) => orders.push(order(store, top.selected.clone(), method)),
+                    Some(Action::Send(method)) => orders.push(order(store, name, method)),
                     Some(Action::Attach) => {
                         terminal.fill(false)?;
-                        let left = super::converse(store, terminal, top.selected.clone(), Options::default());
+                        let left = converse(store, terminal, name, Options::default());
                         top.failure = left.await.err().map(|failure| failure.message);
                         terminal.fill(true)?;
                     }
@@ -78,7 +83,7 @@ pub async fn top(store: &Store, terminal: &mut Terminal) -> Result {
 
 async fn order(store: &Store, name: String, method: Method) -> Result {
     match method {
-        Method::Resume {} => crate::commands::resume(store, &name, &Options::default()).await,
+        Method::Resume {} => store.resume(&name, &Options::default()).await,
         Method::Shutdown {} => store.stop(&name).await.map(drop),
         method => store.tell(&name, method).await,
     }
@@ -172,67 +177,47 @@ impl Top {
             foot.push(Line::new("  … too long to answer here: enter attaches", WARN));
         }
         foot.push(Line::new("─".repeat(width), DIM));
-        foot.extend(
-            self.failure
-                .as_ref()
-                .map_or_else(|| Line::new(KEYS, DIM), |it| Line::new(it, BAD))
-                .wrap(width),
-        );
+        let last_line = match &self.failure {
+            Some(failure) => Line::new(failure, BAD),
+            None => Line::new(KEYS, DIM),
+        };
+        foot.extend(last_line.wrap(width));
 
-        let label = |pod: &Listed| match pod.name.rsplit_once('/') {
-            Some((parent, own)) => format!("{}└ {own}", "  ".repeat(parent.matches('/').count())),
-            None => pod.name.clone(),
-        };
-        let names = self
-            .pods
-            .iter()
-            .map(|pod| label(pod).chars().count())
-            .max()
-            .unwrap_or(0)
-            .min(width / 3)
-            .max(4);
-        let figures = |[steps, tokens, cost, idle]: [&str; 4]| match width {
-            WIDE.. => format!("{steps:>6}{tokens:>8}{cost:>9}{idle:>6}  "),
-            _ => format!("{cost:>7}  "),
-        };
-        let columns = format!(
-            "  {:names$}  STATE  {}DOING",
-            "NAME",
-            figures(["STEPS", "TOKENS", "COST", "LAST"])
-        );
-        let mut rows = vec![self.totals(), Line::default(), Line::new(columns, DIM)];
+        let longest = self.pods.iter().map(|pod| label(pod).chars().count()).max().unwrap_or(0);
+        let names = longest.min(width / 3).max(4);
+        let titles = figures(["STEPS", "TOKENS", "COST", "LAST"], width);
+        let titles = Line::new(format!("  {:names$}  STATE  {titles}DOING", "NAME"), DIM);
+        let mut rows = vec![self.totals(), Line::default(), titles];
         let room = height.saturating_sub(rows.len() + foot.len());
-        rows.extend(self.pods.iter().skip((self.place() + 1).saturating_sub(room)).take(room).map(
-            |pod| {
-                let (mark, style) =
-                    if pod.name == self.selected { ("› ", ACCENT.bold()) } else { ("  ", PLAIN) };
-                let name = Line::new(format!("{:names$}", label(pod)), style).clip(names);
-                let (state, state_style) = match pod.status {
-                    _ if is_asking(pod) => ("asking".into(), WARN.bold()),
-                    State::Running => (pod.status.to_string(), GOOD),
-                    State::Paused => (pod.status.to_string(), WARN),
-                    State::Idle => (pod.status.to_string(), PLAIN),
-                    State::Stopped => (pod.status.to_string(), DIM),
-                };
-                let (spend, used) = (
-                    pod.tree_spend,
-                    pod.tree_spend.input_tokens.saturating_add(pod.tree_spend.output_tokens),
-                );
-                let figures = figures([
-                    &spend.steps.to_string(),
-                    &tokens(used),
-                    &cost(spend.cost),
-                    &age(pod.updated_ms),
-                ]);
-                let row =
-                    Line::new(mark, style).join(&name).and(format!("  {state:7}"), state_style);
-                row.and(figures, PLAIN)
-                    .and(pod.waiting_on.as_deref().unwrap_or_default().replace('\n', " "), DIM)
-            },
-        ));
+        let shown = self.pods.iter().skip((self.place() + 1).saturating_sub(room)).take(room);
+        rows.extend(shown.map(|pod| self.row(pod, names, width)));
         rows.resize(height.saturating_sub(foot.len()), Line::default());
         rows.extend(foot);
         Frame { rows, cursor: None }
+    }
+
+    /// `names` is the width of the first column.
+    fn row(&self, pod: &Listed, names: usize, width: usize) -> Line {
+        let (mark, style) =
+            if pod.name == self.selected { ("› ", ACCENT.bold()) } else { ("  ", PLAIN) };
+        let name = Line::new(format!("{:names$}", label(pod)), style).clip(names);
+        let (state, state_style) = match pod.status {
+            _ if is_asking(pod) => ("asking".into(), WARN.bold()),
+            State::Running => (pod.status.to_string(), GOOD),
+            State::Paused => (pod.status.to_string(), WARN),
+            State::Idle => (pod.status.to_string(), PLAIN),
+            State::Stopped => (pod.status.to_string(), DIM),
+        };
+        let (steps, cost) = (pod.tree_spend.steps.to_string(), cost(pod.tree_spend.cost));
+        let doing = pod.waiting_on.as_deref().unwrap_or_default().replace('\n', " ");
+        Line::new(mark, style)
+            .join(&name)
+            .and(format!("  {state:7}"), state_style)
+            .and(
+                figures([&steps, &tokens(pod.tokens()), &cost, &age(pod.updated_ms)], width),
+                PLAIN,
+            )
+            .and(doing, DIM)
     }
 
     fn totals(&self) -> Line {
@@ -243,6 +228,21 @@ impl Top {
             0 => line,
             asking => line.and(" · ", DIM).and(format!("{asking} asking"), WARN.bold()),
         }
+    }
+}
+
+/// A child goes by its own name, under its parent.
+fn label(pod: &Listed) -> String {
+    match pod.name.rsplit_once('/') {
+        Some((parent, own)) => format!("{}└ {own}", "  ".repeat(parent.matches('/').count())),
+        None => pod.name.clone(),
+    }
+}
+
+fn figures([steps, tokens, cost, idle]: [&str; 4], width: usize) -> String {
+    match width {
+        WIDE.. => format!("{steps:>6}{tokens:>8}{cost:>9}{idle:>6}  "),
+        _ => format!("{cost:>7}  "),
     }
 }
 

@@ -58,8 +58,9 @@ impl Launcher {
 }
 
 async fn talk(cx: &Cx, keepers: &Keepers, command: Command, input: String) -> Result<Said> {
-    let ((stdin, feed), (mut out, stdout), (mut err, stderr)) =
-        (io::pipe()?, Printed::new(MAX_ANSWER)?, Printed::new(MAX_REASON)?);
+    let (stdin, feed) = io::pipe()?;
+    let (mut out, stdout) = Printed::new(MAX_ANSWER)?;
+    let (mut err, stderr) = Printed::new(MAX_REASON)?;
     let mut feed = Sender::from_owned_fd(feed.into())?;
     let mut child =
         keepers.spawn(cx, command, Stdio { stdin: stdin.into(), stdout, stderr }).await?;
@@ -92,15 +93,11 @@ struct Printed {
 }
 
 impl Printed {
-    /// More than a pipe holds.
-    const LEFT_OVER: u64 = 1 << 20;
-
+    /// Keeps about this many bytes of what is written to the descriptor.
     fn new(bytes: usize) -> io::Result<(Self, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
-        Ok((
-            Self { pipe: Receiver::from_owned_fd(reader.into())?, kept: Excerpt::new(bytes) },
-            writer.into(),
-        ))
+        let pipe = Receiver::from_owned_fd(reader.into())?;
+        Ok((Self { pipe, kept: Excerpt::new(bytes) }, writer.into()))
     }
 
     async fn follow(&mut self) {
@@ -112,14 +109,9 @@ impl Printed {
 
     /// Takes what is in the pipe now: something that the command left behind may keep it open.
     fn finish(mut self) -> Excerpt {
-        let mut rest = Vec::new();
-        if let Ok(pipe) = self.pipe.into_nonblocking_fd() {
-            let _ = io::Read::read_to_end(
-                &mut io::Read::take(std::fs::File::from(pipe), Self::LEFT_OVER),
-                &mut rest,
-            );
-        }
-        self.kept.push(&rest);
+        let mut rest = vec![0; rustix::io::ioctl_fionread(&self.pipe).unwrap_or(0) as usize];
+        let read = rustix::io::read(&self.pipe, &mut rest[..]).unwrap_or(0);
+        self.kept.push(&rest[..read]);
         self.kept
     }
 }

@@ -127,8 +127,8 @@ impl Installed {
             Part::Image(_) => None,
         });
         let mut facts = facts_of(&call);
-        (facts["outcome"], facts["output"]) =
-            (json!(outcome), Vec::from_iter(texts).join("\n").into());
+        facts["outcome"] = json!(outcome);
+        facts["output"] = Vec::from_iter(texts).join("\n").into();
         Ok(match self.ask(&call.pod, facts, Answer::Add).await? {
             None => OnResult::Keep,
             Some(Answer::Output(text)) => OnResult::Replace(text.into()),

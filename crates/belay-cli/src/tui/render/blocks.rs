@@ -9,8 +9,8 @@ use similar::{Algorithm, ChangeTag, capture_diff_slices_deadline, group_diff_ops
 
 use super::highlight::Highlighter;
 use super::style::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARN};
-use super::{Line, count, duration};
-use crate::output::subject;
+use super::{Line, duration};
+use crate::output::{count, subject};
 use crate::tui::attachments;
 
 const GUTTER: &str = "  │ ";

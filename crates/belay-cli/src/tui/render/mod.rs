@@ -2,6 +2,7 @@
 
 pub mod blocks;
 mod highlight;
+mod inline;
 mod line;
 mod markdown;
 mod table;
@@ -45,8 +46,4 @@ pub fn duration(ms: u64) -> String {
         seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
         seconds => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
     }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

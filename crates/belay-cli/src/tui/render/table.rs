@@ -3,7 +3,7 @@
 use pulldown_cmark::{Alignment, Event, Options, Parser, Tag};
 
 use super::Line;
-use super::markdown::Inline;
+use super::inline::Inline;
 use super::style::{DIM, PLAIN};
 
 const GAP: &str = "  ";

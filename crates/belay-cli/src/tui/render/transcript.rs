@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::blocks::{self, Call, Fit, notice};
 use super::markdown::Markdown;
 use super::style::{ACCENT, BAD, DIM, PLAIN, WARN};
-use super::{Line, count, duration, spinner};
-use crate::output::first_line;
+use super::{Line, duration, spinner};
+use crate::output::{count, first_line};
 
 /// Of the reasoning and of each call's output, while they stream.
 const LIVE_ROWS: usize = 4;

@@ -6,10 +6,10 @@ use clap::{Args, FromArgMatches};
 use super::{Exit, Pick, Session};
 use crate::config::Options;
 use crate::failure::{Failure, Result};
-use crate::output::{age, cost, first_line, tokens};
+use crate::output::{age, context, cost, count, first_line, tokens};
 use crate::tui::menu::Choice;
+use crate::tui::render::Line;
 use crate::tui::render::style::{ACCENT, DIM, PLAIN};
-use crate::tui::render::{Line, count};
 
 pub struct Command {
     pub name: &'static str,
@@ -77,7 +77,7 @@ impl Session<'_> {
                 } else {
                     new.into()
                 };
-                crate::commands::fork(self.store, &self.name, &new, None).await?;
+                self.store.fork(&self.name, &new, None).await?;
                 self.exit = Some(Exit::Switch(new));
             }
             ("new", "") => self.exit = Some(Exit::New(self.folder.clone())),
@@ -114,34 +114,16 @@ impl Session<'_> {
 
     fn cost(&mut self) {
         let Some(status) = &self.status else { return };
-        let (spend, used) = (status.summary.tree_spend, tokens(status.context_tokens));
+        let spend = status.summary.tree_spend;
         let unknown = || format!("unknown: no price is set for {}", status.model);
+        let (input, cached) = (tokens(spend.input_tokens), tokens(spend.cached_tokens));
+        let turns = count(status.summary.turn as usize, "turn");
         let rows = [
             ("cost", spend.cost.map_or_else(unknown, |_| cost(spend.cost))),
-            (
-                "input",
-                format!(
-                    "{} tokens, {} cached",
-                    tokens(spend.input_tokens),
-                    tokens(spend.cached_tokens)
-                ),
-            ),
+            ("input", format!("{input} tokens, {cached} cached")),
             ("output", format!("{} tokens", tokens(spend.output_tokens))),
-            (
-                "work",
-                format!(
-                    "{}, {}",
-                    count(status.summary.turn as usize, "turn"),
-                    count(spend.steps as usize, "step")
-                ),
-            ),
-            (
-                "context",
-                match status.context_window {
-                    Some(size) => format!("{used} of {} tokens", tokens(size)),
-                    None => format!("{used} tokens"),
-                },
-            ),
+            ("work", format!("{turns}, {}", count(spend.steps as usize, "step"))),
+            ("context", context(status)),
         ];
         self.list(rows.iter().map(|(name, text)| ((*name).into(), text.as_str())));
     }

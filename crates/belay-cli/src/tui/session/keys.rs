@@ -7,7 +7,7 @@ use crossterm::event::KeyCode::{Char, Enter, Esc, Tab, Up};
 use crossterm::event::{KeyEvent, KeyModifiers};
 use tokio::process::Command;
 
-use super::{Asking, Dialog, Exit, Pick, Sent, Session};
+use super::{Asking, Dialog, Exit, Pick, Sent, Session, is_prompt};
 use crate::failure::{Failure, Result};
 use crate::output::{first_line, subject};
 use crate::tui::menu::{Choice, Menu, Touched};
@@ -70,9 +70,9 @@ impl Session<'_> {
     }
 
     async fn on_editor_key(&mut self, key: KeyEvent) -> Result {
-        let pending = self.status.iter().flat_map(|it| &it.inbox).rev();
-        let pending = pending.filter(|item| !matches!(&*item.kind, "notification" | "compact"));
-        match (key.code, key.modifiers, pending.map(|item| item.id).next()) {
+        let mut inbox = self.status.iter().flat_map(|it| &it.inbox);
+        let last_pending = inbox.rfind(|item| is_prompt(item)).map(|item| item.id);
+        match (key.code, key.modifiers, last_pending) {
             (Enter, NONE, _) if self.is_searching => self.is_searching = false,
             (Enter, NONE, _) if self.editor.continue_line() => {}
             (Enter, NONE, _) => self.submit(Mode::Steer).await?,

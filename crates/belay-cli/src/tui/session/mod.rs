@@ -1,5 +1,6 @@
 //! The UI on one pod: one loop over keys, the pod's messages and a clock.
 
+mod asking;
 mod commands;
 mod complete;
 mod keys;
@@ -7,11 +8,11 @@ mod pod;
 mod view;
 
 use std::collections::VecDeque;
-use std::future::pending;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use belay::{Method, State, Status};
+use belay::{InboxItem, Method, State, Status};
+use futures_util::future::OptionFuture;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
@@ -19,7 +20,7 @@ use self::pod::Sent;
 use super::editor::Editor;
 use super::menu::Menu;
 use super::question::Question;
-use super::records;
+use super::records::{self, Tail};
 use super::render::style::{BAD, BOLD, DIM};
 use super::render::{Line, TICK, Transcript};
 use super::term::{Frame, Input, Terminal};
@@ -32,8 +33,27 @@ use crate::home::Store;
 const FRAME: Duration = Duration::from_millis(12);
 const MAX_UNDRAWN: usize = 64;
 
+/// `flags` are for the pod `name`, and for those that the user starts from it.
+pub async fn converse(
+    store: &Store,
+    terminal: &mut Terminal,
+    mut name: String,
+    flags: Options,
+) -> Result {
+    let mut given = flags.clone();
+    loop {
+        (name, given) = match Session::open(store, terminal, name, &given).await?.run().await? {
+            Exit::Leave => return Ok(()),
+            Exit::Switch(other) => (other, Options::default()),
+            Exit::New(folder) => {
+                (store.new_name(&folder).await?, Options { folder: Some(folder), ..flags.clone() })
+            }
+        };
+    }
+}
+
 #[derive(Clone)]
-pub enum Exit {
+enum Exit {
     Leave,
     Switch(String),
     /// To a new pod in this folder.
@@ -70,7 +90,7 @@ enum Asking {
     Deferred,
 }
 
-pub struct Session<'a> {
+struct Session<'a> {
     store: &'a Store,
     terminal: &'a mut Terminal,
     name: String,
@@ -102,14 +122,17 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Shows the end of the pod's transcript, and then starts or reaches its host.
-    pub async fn open(
+    async fn open(
         store: &'a Store,
         terminal: &'a mut Terminal,
         name: String,
         flags: &Options,
     ) -> Result<Self> {
-        let is_new = belay::journal::Journal::head(&store.journal, &name).await?.is_none();
-        let tail = if is_new { Default::default() } else { records::tail(store, &name).await? };
+        let tail = if store.has(&name).await? {
+            records::tail(store, &name).await?
+        } else {
+            Tail::default()
+        };
         let mut session = Self {
             transcript: Transcript::folded(terminal.width()),
             store,
@@ -143,7 +166,7 @@ impl<'a> Session<'a> {
         Ok(session)
     }
 
-    pub async fn run(mut self) -> Result<Exit> {
+    async fn run(mut self) -> Result<Exit> {
         let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
         loop {
             if let Some(exit) = self.exit.clone().filter(|_| !self.must_wait()) {
@@ -164,16 +187,16 @@ impl<'a> Session<'a> {
                     self.on_input(input?).await;
                     due = Some(drawn);
                 }
-                files = or_never(self.listing.as_mut()) => {
+                Some(files) = OptionFuture::from(self.listing.as_mut()) => {
                     (self.files, self.listing) = (Some(files.unwrap_or_default()), None);
                     self.complete();
                     due = Some(drawn);
                 }
-                heard = or_never(self.wire.as_mut().map(Wire::next)), if is_steady => {
+                Some(heard) = OptionFuture::from(self.wire.as_mut().map(Wire::next)), if is_steady => {
                     self.on_heard(heard)?;
                     due = Some(drawn + FRAME);
                 }
-                () = or_never(due.map(sleep_until)) => {}
+                Some(()) = OptionFuture::from(due.map(sleep_until)) => {}
             }
         }
     }
@@ -244,9 +267,7 @@ impl<'a> Session<'a> {
     }
 }
 
-async fn or_never<F: Future>(future: Option<F>) -> F::Output {
-    match future {
-        Some(future) => future.await,
-        None => pending().await,
-    }
+/// Whether the user wrote it, and so can take it back to edit.
+fn is_prompt(item: &InboxItem) -> bool {
+    !matches!(&*item.kind, "notification" | "compact")
 }

@@ -1,16 +1,12 @@
 //! What goes to the pod, and what comes back.
 
-use std::time::Duration;
-
 use belay::{Child, Done, Error, ErrorKind, Event, EventKind, Job, Method, Mode, Reply, State};
-use tokio::time::Instant;
 
-use super::{Asking, Pick, Session};
+use super::Session;
 use crate::config::{Options, options_of};
 use crate::failure::{Failure, Result};
 use crate::host::detached::Life;
 use crate::tui::attachments;
-use crate::tui::menu::{Choice, Menu};
 use crate::tui::question::Question;
 use crate::tui::render::now_ms;
 use crate::tui::render::style::{BAD, DIM, WARN};
@@ -18,8 +14,6 @@ use crate::tui::wire::{Heard, Wire};
 
 /// The end of a turn that took longer rings the bell.
 const LONG_TURN_MS: u64 = 10_000;
-/// How long a question is on the screen before a key can answer it.
-const TIME_TO_SEE: Duration = Duration::from_millis(400);
 
 /// What a request was, as far as its reply needs to know.
 pub enum Sent {
@@ -228,52 +222,5 @@ impl Session<'_> {
         self.questions.clear();
         self.transcript.end_reply();
         self.transcript.tell("■", "The pod has stopped.", WARN);
-    }
-
-    fn note_question(&mut self, question: Question) {
-        if self.questions.iter().all(|known| known.asked.id != question.asked.id) {
-            self.questions.push_back(question);
-        }
-    }
-
-    /// The whole question goes into the scrollback, where it can be read however long it is.
-    pub(super) async fn put_question(&mut self) -> Result {
-        self.asking.take_if(|(put, _)| self.questions.front() != Some(put));
-        match (&self.asking, self.questions.front().cloned()) {
-            (None, Some(question)) => {
-                self.transcript.aside(question.lines(self.store, &self.name).await);
-                self.asking = Some((question, Asking::From(Instant::now() + TIME_TO_SEE)));
-                self.terminal.bell()?;
-            }
-            (Some((_, Asking::From(from))), _) if *from <= Instant::now() => {
-                if self.editor.is_empty() && self.dialog.is_none() {
-                    self.offer_answers()
-                } else {
-                    self.set_asking(Asking::Deferred)
-                }
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    pub(super) fn offer_answers(&mut self) {
-        let Some((question, _)) = &self.asking else { return };
-        let sending = |Choice { key, label, note, value }| Choice {
-            key,
-            label,
-            note,
-            value: Pick::Send(value),
-        };
-        let explain = Choice::new("No, and say why", "", Pick::Explain).on('r');
-        if let Some(menu) = Menu::of(question.choices().into_iter().map(sending).chain([explain])) {
-            self.set_asking(Asking::Choosing(menu));
-        }
-    }
-
-    pub(super) fn set_asking(&mut self, now: Asking) {
-        if let Some((_, asking)) = &mut self.asking {
-            *asking = now;
-        }
     }
 }

@@ -2,10 +2,10 @@
 
 use belay::{Child, InboxItem, State};
 
-use super::{Asking, Dialog, Sent, Session};
-use crate::output::{cost, first_line, tokens};
+use super::{Asking, Dialog, Sent, Session, is_prompt};
+use crate::output::{cost, count, first_line, tokens};
 use crate::tui::render::style::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARN};
-use crate::tui::render::{Line, count, duration, now_ms, spinner};
+use crate::tui::render::{Line, duration, now_ms, spinner};
 use crate::tui::term::Frame;
 
 const MENU_ROWS: usize = 8;
@@ -112,9 +112,9 @@ impl Session<'_> {
     /// Input that the model has not had yet.
     fn pending(&self) -> Vec<Line> {
         let inbox = self.status.as_ref().map_or(&[][..], |status| &status.inbox);
-        let row = |InboxItem { kind, text, held, .. }: &InboxItem| {
+        let row = |item @ InboxItem { kind, text, held, .. }: &InboxItem| {
             let label = match &**kind {
-                "notification" | "compact" => kind,
+                _ if !is_prompt(item) => kind,
                 _ if *held => "held",
                 "queue" => "queued",
                 _ => "steering",
@@ -124,7 +124,7 @@ impl Session<'_> {
         let hidden = inbox.len().saturating_sub(PENDING_ROWS);
         let earlier =
             (hidden > 0).then(|| Line::new(format!("  … {hidden} more before these"), DIM));
-        let can_edit = inbox.iter().any(|item| !matches!(&*item.kind, "notification" | "compact"));
+        let can_edit = inbox.iter().any(is_prompt);
         let key = can_edit.then(|| Line::new("    alt-↑ takes the last one back", DIM));
         earlier.into_iter().chain(inbox[hidden..].iter().map(row)).chain(key).collect()
     }

@@ -1,14 +1,16 @@
 //! Reaches a pod from another process, whether or not a host has it.
 
-use belay::journal::Journal;
+mod remove;
+
 use belay::socket::Client;
 use belay::{Done, ErrorKind, Method, PodHandle, Status};
 
-use crate::config::Options;
+use crate::cluster::Cluster;
+use crate::config::{self, Options};
 use crate::failure::{Failure, Result};
-use crate::home::Store;
-use crate::host::Claim;
+use crate::home::{Claim, Store, has_gone};
 use crate::host::detached::{self, Life, Order};
+use crate::host::{Purpose, Setup, check_base_url};
 
 /// A pod that stops as often as this, each time just as it is reached, is given up on.
 const TRIES: usize = 8;
@@ -28,7 +30,7 @@ impl Store {
             let (client, has_flags) = match self.connect(name).await? {
                 Some(client) => (Some(client), false),
                 None if let Some(cluster) = self.cluster() => {
-                    (cluster.start(name, flags).await?, false)
+                    (self.start_in(cluster, name, flags).await?, false)
                 }
                 None if belay::parent_of(name).is_some() => (self.open_child(name).await?, false),
                 None => {
@@ -49,9 +51,37 @@ impl Store {
         Err(keeps_stopping(name))
     }
 
+    /// Flags reach a cluster's pods through its database.
+    fn check_for_secrets(&self, flags: &Options) -> Result {
+        if self.cluster().is_some() { check_base_url(flags) } else { Ok(()) }
+    }
+
+    /// `None` if it stopped again at once. A new pod is told this process's folder and variables,
+    /// which a host on this machine would inherit.
+    async fn start_in(
+        &self,
+        cluster: &Cluster,
+        name: &str,
+        flags: &Options,
+    ) -> Result<Option<Client>> {
+        let mut flags = flags.clone();
+        if !self.has(name).await? {
+            let Options { model, base_url, approve, .. } = Options::read(config::environment()?)?;
+            flags.folder = Some(flags.folder_or_current()?);
+            flags.model = flags.model.or(model);
+            flags.base_url = flags.base_url.or(base_url);
+            flags.approve = flags.approve.or(approve);
+            check_base_url(&flags)?;
+        }
+        match cluster.start(name, serde_json::to_value(flags).map_err(Failure::usage)?).await {
+            Err(error) if has_gone(&error) => Ok(None),
+            started => Ok(Some(started?)),
+        }
+    }
+
     /// A child lives in its root's process.
     async fn open_child(&self, name: &str) -> Result<Option<Client>> {
-        if self.journal.head(name).await?.is_none() {
+        if !self.has(name).await? {
             let why = "there is no such pod, and only children have a `/` in their name";
             return Err(Failure::usage(format!("`{name}`: {why}")));
         }
@@ -71,6 +101,16 @@ impl Store {
             }
         }
         Err(keeps_stopping(name))
+    }
+
+    pub async fn resume(&self, name: &str, flags: &Options) -> Result {
+        self.pod(name).await?;
+        let was_up = self.connect(name).await?.is_some();
+        match self.start(name, flags).await?.request(&Method::Resume {}).await {
+            // It had stopped between turns, so starting it was all there was to do.
+            Err(error) if error.kind() == ErrorKind::WrongState && !was_up => Ok(()),
+            resumed => Ok(resumed.map(drop)?),
+        }
     }
 
     /// Sends a method that starts no work. A stopped pod takes it, and stays stopped.
@@ -120,6 +160,32 @@ impl Store {
         Err(keeps_stopping(name))
     }
 
+    /// Opens a stopped pod with no tools and no socket, to change its records. Hold its lock.
+    async fn open_for_upkeep(&self, name: &str, flags: &Options) -> Result<PodHandle> {
+        let remembered = self.remembered(name).await?.unwrap_or_default();
+        Setup::check_flags(name, &flags.patch())?;
+        let setup = Setup::new(&self.home, &remembered, flags, Purpose::Upkeep)?;
+        Ok(setup.builder(self, name).expecting_input().spawn().await?)
+    }
+
+    /// Makes the pod `new` from the turns of `name` up to `turn`.
+    pub async fn fork(&self, name: &str, new: &str, turn: Option<u64>) -> Result {
+        let pod = self.pod(name).await?;
+        if belay::parent_of(new).is_some() {
+            return Err(Failure::usage(format!(
+                "`{new}`: only a pod's children have a `/` in their name"
+            )));
+        }
+        let Claim::Ours(lock) = self.claim(new).await? else {
+            return Err(Failure::usage(format!("there is a pod named `{new}` already")));
+        };
+        let forked = pod.fork(new, turn).await;
+        if self.pod(new).await.is_err() {
+            let _ = std::fs::remove_dir_all(lock.path());
+        }
+        Ok(forked?)
+    }
+
     /// Shuts the pod down if it is up, and returns once its host has let go of it.
     pub async fn stop(&self, name: &str) -> Result<belay::RuntimeDir> {
         for _ in 0..TRIES {
@@ -133,11 +199,6 @@ impl Store {
         }
         Err(Failure::failed(format!("`{name}` is started again each time that it stops")))
     }
-}
-
-/// Whether the host went away. Only methods that are safe to repeat may be sent again on this.
-pub fn has_gone(error: &belay::Error) -> bool {
-    matches!(error.kind(), ErrorKind::Stopped | ErrorKind::Connection)
 }
 
 fn keeps_stopping(name: &str) -> Failure {

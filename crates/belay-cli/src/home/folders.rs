@@ -1,16 +1,13 @@
 //! Where belay keeps its files.
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use belay::journal::Journal;
-use belay::{Sqlite, StoredPod};
 use etcetera::BaseStrategy;
+use ring::digest::{SHA256, digest};
 
-use crate::config::fingerprint;
 use crate::failure::{Failure, Result};
-use crate::storage::Storage;
 
 /// The user's folders. Both are `BELAY_HOME` if that is set.
 #[derive(Clone, Debug)]
@@ -67,51 +64,17 @@ impl Home {
         })?;
         Ok(dir)
     }
-
-    pub fn open(self) -> Result<Store> {
-        let (pods, path) = (self.state_dir("pods")?, self.journal_path());
-        // To SQLite an empty file is a new database. Pods' folders are made after it has content.
-        let had_pods = fs::read_dir(&pods).is_ok_and(|mut pods| pods.next().is_some());
-        if had_pods && fs::metadata(&path).is_ok_and(|file| file.len() == 0) {
-            let path = path.display();
-            return Err(Failure::failed(format!(
-                "the journal {path} is damaged: it is empty. Restore it, or delete it to start anew"
-            )));
-        }
-        Ok(Store { journal: Storage::Local(Sqlite::open(path)?), home: self })
-    }
 }
 
-/// A home whose journal is open.
-#[derive(Clone, Debug)]
-pub struct Store {
-    pub home: Home,
-    pub journal: Storage,
-}
-
-impl Store {
-    /// Fails if there is no such pod.
-    pub async fn pod(&self, name: &str) -> Result<StoredPod> {
-        Ok(StoredPod::open(self.journal.clone(), name).await?)
-    }
-
-    /// A name that no pod has, which tells where it works.
-    pub async fn new_name(&self, folder: &Path) -> Result<String> {
-        let place = short_name(folder);
-        loop {
-            let tag: String = std::iter::repeat_with(|| fastrand::digit(36)).take(6).collect();
-            let name = format!("{place}-{tag}");
-            if self.journal.head(&name).await?.is_none() {
-                return Ok(name);
-            }
-        }
-    }
-}
-
-fn short_name(folder: &Path) -> String {
+/// The start of a pod's or a file's name, which tells of `folder`.
+pub fn short_name(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-");
     name.truncate(24);
     if name.is_empty() { "pod" } else { name.trim_end_matches('-') }.into()
+}
+
+pub fn fingerprint(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
