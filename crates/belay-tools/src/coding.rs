@@ -2,17 +2,17 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use belay::call::Keepers;
 use belay::hooks::OnRequest;
 use belay::{Builder, PodContext};
 
 use crate::rights::Rights;
 use crate::scope::{RightsOf, Scopes};
-use crate::shell::{Running, Shell, Writer};
+use crate::shell::{Running, Shell};
 use crate::{fetch, files, pods, policy, shell};
 
 /// The tools of a coding pod, and the policy that guards them. One can equip many pods.
@@ -64,8 +64,7 @@ impl Coding {
     }
 
     /// Registers the tools and their policy, and those for children if the pod can have any.
-    /// Add hooks that edit calls before this, so that the
-    /// policy judges what will run.
+    /// Add hooks that edit calls before this, so that the policy judges what will run.
     pub fn install(&self, builder: Builder) -> Builder {
         // Only the tools own the shell, so its keepers and temp folder go when the pod stops.
         let slot = Arc::new(OnceLock::<Weak<Shell>>::new());
@@ -108,10 +107,13 @@ impl Coding {
             })
     }
 
-    /// The running commands and jobs of the pod named `pod` that can write under `path`, which is
-    /// absolute. A process keeps the rights that it was started with.
-    pub fn writers(&self, pod: &str, path: &Path) -> Vec<Writer> {
-        self.running.writers(pod, path)
+    /// Fails, and names them, if commands or jobs of the pod named `parent` can write in `scope`:
+    /// a process keeps the rights that it was started with.
+    ///
+    /// The tools for children check this. A host that lets users start a stopped child calls it
+    /// where it [describes](Builder::children) one.
+    pub fn check_no_writers(&self, parent: &str, scope: &[PathBuf]) -> Result<()> {
+        self.running.check_no_writers(parent, scope)
     }
 }
 

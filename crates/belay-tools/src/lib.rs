@@ -41,7 +41,6 @@ pub use pods::{Delegation, worktree};
 pub use rights::{Approve, Rights};
 pub use rules::check_rule;
 pub use sandbox::Support;
-pub use shell::Writer;
 
 /// Call this first in `main`, in place of [`belay::enter`], whose `workers` it takes.
 ///

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use belay::{Builder, Child, Events, PodContext};
-use belay_tools::{Coding, Delegation, Writer};
+use belay_tools::{Coding, Delegation};
 use tokio::sync::mpsc;
 
 use super::{Host, Setup};
@@ -22,7 +22,11 @@ impl Host {
         let tree = Arc::new((self.clone(), root, coding));
         builder.children(caps, move |parent, child| {
             let tree = tree.clone();
-            async move { Ok(tree.0.child_pod(&tree.1, &tree.2, &parent, &child).await?) }
+            async move {
+                let (host, root, coding) = &*tree;
+                coding.check_no_writers(parent.name(), &child.scope)?;
+                Ok(host.child_pod(root, coding, &parent, &child).await?)
+            }
         })
     }
 
@@ -34,12 +38,6 @@ impl Host {
         child: &Child,
     ) -> Result<Builder> {
         let (name, delegation) = (&child.name, Delegation::of(child));
-        let mut writers = child.scope.iter().flat_map(|path| coding.writers(parent.name(), path));
-        if let Some(Writer { command, .. }) = writers.next() {
-            let held =
-                format!("`{command}` of `{}` can write in the scope of `{name}`", parent.name());
-            return Err(Failure::failed(held + ": wait for it, or stop it"));
-        }
         let remembered = self.store.remembered(name).await?;
         let setup = root.for_child(&parent.settings(), remembered.as_ref(), &delegation)?;
         let Some(dir) = self.store.lock_unless_up(name).await? else {

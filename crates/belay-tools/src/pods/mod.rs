@@ -90,7 +90,7 @@ impl Pods {
     async fn send(self: Arc<Self>, Message { name, text }: Message, cx: Cx) -> Result<String> {
         let child = self.children().get(&name)?;
         if !child.open {
-            self.check_no_writers(&child.scope)?;
+            self.running.check_no_writers(self.scopes.pod.name(), &child.scope)?;
         }
         let warning = self.children().send(&cx, &name, text).await?;
         Ok(format!("Sent to {}. {}", child.name, warning.as_deref().unwrap_or(spawn::HOW_TO_WAIT)))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use belay::{AnyTool, Child, Claim, Cx, NewChild, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::{Pods, worktree};
 use crate::files::schema;
+use crate::rights::Approve;
 use crate::scope::{Need, Standing};
-use crate::{Approve, Writer};
 
 pub(super) const HOW_TO_WAIT: &str = "You are told its answer, so to wait for it, end your turn.";
 const MAX_PATHS: usize = 64;
@@ -130,7 +130,8 @@ impl Pods {
             cx.interruptible(self.children().reclaim(path)).await?;
             self.check_writable(path)?;
         }
-        self.check_no_writers(&scope)?;
+        let free = self.running.check_no_writers(self.scopes.pod.name(), &scope);
+        free.map_err(|why| anyhow!("{why}, or use `worktree`."))?;
         // The sandbox can give or withhold only what exists.
         for folder in spawn.paths().filter(|path| path.ends_with('/')) {
             cx.commit()?;
@@ -148,21 +149,6 @@ impl Pods {
             Standing::Beyond(why) | Standing::Refused(why) => why,
         };
         bail!("You cannot hand over {}: it {why}.", real.display())
-    }
-
-    pub(super) fn check_no_writers(&self, scope: &[PathBuf]) -> Result<()> {
-        for path in scope {
-            let writers = self.running.writers(self.scopes.pod.name(), path);
-            if let Some(Writer { command, job }) = writers.first() {
-                let what = job.map_or("command".into(), |id| format!("job {id}"));
-                bail!(
-                    "You cannot hand over {} while your {what} (`{command}`) can write there. \
-                     Wait for it, stop it, or use `worktree`.",
-                    path.display()
-                );
-            }
-        }
-        Ok(())
     }
 
     /// Gives the child's working folder.

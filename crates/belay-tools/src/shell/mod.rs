@@ -20,7 +20,6 @@ pub(crate) use self::bash::{Bash, Reach};
 pub(crate) use self::capture::{create_output, noted};
 use self::process::Process;
 pub(crate) use self::running::Running;
-pub use self::running::Writer;
 use self::running::{Alarm, Entry};
 use crate::lock;
 use crate::sandbox::{self, Confinement, Sandbox};

@@ -1,26 +1,21 @@
 //! The commands and jobs that are running now.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
-use belay::PodContext;
+use anyhow::{Result, ensure};
+use belay::{Excerpt, PodContext};
 
 use super::capture::Capture;
 use crate::lock;
 use crate::sandbox::Confinement;
 use crate::scope::resolve;
 
+/// How much of a command a message quotes.
+const MAX_QUOTED: usize = 200;
+
 /// Why a pod is to pause before its next request.
 pub(super) type Alarm = Arc<Mutex<Option<String>>>;
-
-/// A running command or job that can write somewhere.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Writer {
-    /// Its command line.
-    pub command: String,
-    /// Its number, if it is a job.
-    pub job: Option<u64>,
-}
 
 /// A command, for as long as any of its processes may be running.
 pub(super) struct Entry {
@@ -44,6 +39,15 @@ impl Entry {
             has_planted |= breach.set_aside.is_some();
         }
         has_planted
+    }
+
+    fn writes_under(&self, real: &Path) -> bool {
+        self.confinement.as_ref().is_none_or(|confinement| confinement.writes_under(real))
+    }
+
+    fn describe(&self) -> String {
+        let what = lock(&self.job).map_or("a command".into(), |id| format!("job {id}"));
+        format!("{what} (`{}`)", Excerpt::of(&self.command, MAX_QUOTED))
     }
 }
 
@@ -81,13 +85,19 @@ impl Running {
             .collect()
     }
 
-    pub fn writers(&self, pod: &str, path: &Path) -> Vec<Writer> {
-        let real = resolve(Path::new("/"), path).unwrap_or_else(|_| path.into());
-        let writes = |confinement: &Confinement| confinement.writes_under(&real);
-        let entries =
-            self.of(pod).into_iter().filter(|entry| entry.confinement.as_ref().is_none_or(writes));
-        entries
-            .map(|entry| Writer { command: entry.command.clone(), job: *lock(&entry.job) })
-            .collect()
+    pub fn check_no_writers(&self, pod: &str, scope: &[PathBuf]) -> Result<()> {
+        let entries = self.of(pod);
+        for path in scope {
+            let real = resolve(Path::new("/"), path).unwrap_or_else(|_| path.clone());
+            let writers = entries.iter().filter(|entry| entry.writes_under(&real));
+            let writers = Vec::from_iter(writers.map(|entry| entry.describe())).join(", ");
+            ensure!(
+                writers.is_empty(),
+                "`{pod}` still runs what can write in the scope {}: {writers}. Wait for that, or \
+                 stop it",
+                path.display()
+            );
+        }
+        Ok(())
     }
 }

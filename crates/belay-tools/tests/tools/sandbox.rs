@@ -53,8 +53,9 @@ impl Pod {
     }
 
     fn writers(&self, path: &str) -> Vec<u64> {
-        let writers = self.coding.writers("p", &self.rig.folder.join(path));
-        writers.iter().map(|writer| writer.job.unwrap()).collect()
+        let checked = self.coding.check_no_writers("p", &[self.rig.folder.join(path)]);
+        let why = checked.err().map(|why| why.to_string()).unwrap_or_default();
+        (1..=3).filter(|id| why.contains(&format!("job {id} (`sleep 600 &`)"))).collect()
     }
 }
 
