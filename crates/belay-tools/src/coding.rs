@@ -10,8 +10,8 @@ use belay::call::Keepers;
 use belay::hooks::OnRequest;
 use belay::{Builder, PodContext};
 
-use crate::rights::Rights;
-use crate::scope::{RightsOf, Scopes};
+use crate::rights::{Rights, RightsOf};
+use crate::scope::Scopes;
 use crate::shell::{Running, Shell};
 use crate::{fetch, files, pods, policy, shell};
 

@@ -29,7 +29,8 @@ mod policy;
 mod rights;
 mod rules;
 mod sandbox;
-pub mod scope;
+mod schema;
+mod scope;
 mod shell;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -41,6 +42,7 @@ pub use pods::{Delegation, worktree};
 pub use rights::{Approve, Rights};
 pub use rules::check_rule;
 pub use sandbox::Support;
+pub use scope::git_dir;
 
 /// Call this first in `main`, in place of [`belay::enter`], whose `workers` it takes.
 ///

@@ -3,8 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use belay::PodContext;
 use serde::{Deserialize, Serialize};
+
+/// Gives a pod's rights as they are now.
+pub(crate) type RightsOf = Arc<dyn Fn(&PodContext) -> Rights + Send + Sync>;
 
 /// When a pod asks before it acts. A greater mode allows more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -45,7 +45,7 @@ impl Home {
 
     /// The notes of the project that `folder` is in. A repository's worktrees are one project.
     pub fn memory_dir(&self, folder: &Path) -> PathBuf {
-        let mut project = belay_tools::scope::git_dir(folder).unwrap_or_else(|| folder.into());
+        let mut project = belay_tools::git_dir(folder).unwrap_or_else(|| folder.into());
         // So that a folder keeps its notes when it becomes a repository.
         if project.ends_with(".git") {
             project.pop();

@@ -21,13 +21,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use belay::{AnyTool, Args, Claim, Cx, Interrupted, IntoOutput, PodContext, Tool};
-use serde_json::{Map, Value, json};
 
 pub(crate) use self::atomic::{Original, Stamp, save, stamp, sync_folder};
 pub use self::image::image_part;
 pub(crate) use self::replace::Replacement;
 pub(crate) use self::seen::{Fingerprint, Seen};
 pub(crate) use self::text::{TextReader, clip};
+use crate::schema::schema;
 use crate::scope::{Scope, Scopes};
 
 /// A file tool, named by its arguments. They deny unknown fields: to pass over an `append` would
@@ -69,15 +69,4 @@ fn tool<T: FileTool>(scopes: &Arc<Scopes>) -> AnyTool {
         .claims(move |arguments| arguments.claim(&for_claims))
         .schema(schema(T::ARGUMENTS))
         .into()
-}
-
-/// The schema of arguments with these names and types; `name?` is optional. Every request carries
-/// it, and it is half as long as a derived one.
-pub(crate) fn schema(arguments: &[(&str, &str)]) -> Value {
-    let property =
-        |(name, kind): &(&str, &str)| (name.trim_end_matches('?').into(), json!({"type": kind}));
-    let properties: Map<_, _> = arguments.iter().map(property).collect();
-    let required: Vec<_> =
-        arguments.iter().map(|it| it.0).filter(|name| !name.ends_with('?')).collect();
-    json!({"type": "object", "properties": properties, "required": required})
 }

@@ -2,18 +2,27 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use belay::call::Command;
+use belay::call::{Command, Keepers};
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Url, redirect};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
+use super::config::Server;
 use super::variables::Variables;
-use super::{Host, Server};
 
 const MAX_REDIRECTS: usize = 3;
+
+/// Where and how programs are run.
+#[derive(Clone)]
+pub struct Host {
+    pub folder: PathBuf,
+    pub keepers: Keepers,
+    pub hidden: Vec<OsString>,
+}
 
 pub enum Target {
     Program(Command),

@@ -3,25 +3,30 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use belay::{AnyTool, Claim, Cx, Excerpt, PodContext, Tool};
-use rmcp::model::{JsonObject, ProtocolVersion};
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ServiceError};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use belay::{AnyTool, Claim, Cx, Excerpt, Output, PodContext, Tool};
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, ClientRequest, JsonObject, ProtocolVersion,
+};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, PeerRequestOptions, ServiceError};
 use rmcp::{Peer, RoleClient};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::client::Client;
-use super::connect;
+use super::config::Server;
+use super::connect::{self, Host};
 use super::offer::{Offer, offers};
+use super::result;
 use super::session::{Session, describe, is_hang_up};
 use super::variables::Variables;
-use super::{Host, Server, call};
 use crate::lock;
 
 /// Long, because `npx` and its like may first download the server.
 const STARTING: Duration = Duration::from_secs(120);
 const CALLING: Duration = Duration::from_secs(600);
+/// How long an interrupted call waits for its cancellation to go out. It is sent in any case.
+const CANCELLING: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// The longest pause between tries. A server that has run this long starts afresh.
 const LAST_PAUSE: Duration = Duration::from_secs(300);
@@ -31,7 +36,7 @@ const MAX_TOOLS: usize = 1000;
 pub struct Link {
     pub name: String,
     pub pod: PodContext,
-    pub client: Client,
+    client: Client,
     server: Server,
     prefix: String,
     host: Host,
@@ -92,7 +97,7 @@ impl Link {
     }
 
     /// Cancel safe.
-    pub async fn ready(&self) -> Result<Peer<RoleClient>> {
+    async fn ready(&self) -> Result<Peer<RoleClient>> {
         let mut states = self.state.subscribe();
         loop {
             match &*states.borrow_and_update() {
@@ -103,11 +108,6 @@ impl Link {
             }
             states.changed().await?;
         }
-    }
-
-    pub fn doubt(&self) {
-        self.leave_service(State::Doubted);
-        self.client.list_again();
     }
 
     /// Says whether it was in service.
@@ -123,7 +123,7 @@ impl Link {
         name.starts_with(&self.prefix).then(|| lock(&self.offers).iter().any(read_only))
     }
 
-    pub fn redact(&self, text: String) -> String {
+    fn redact(&self, text: String) -> String {
         lock(&self.variables).redact(text)
     }
 
@@ -229,7 +229,7 @@ impl Link {
             }
             Err(error) => return Err(error.into()),
         };
-        anyhow::ensure!(tools.len() <= MAX_TOOLS, "it has more than {MAX_TOOLS} tools");
+        ensure!(tools.len() <= MAX_TOOLS, "it has more than {MAX_TOOLS} tools");
         let offers = offers(&self.prefix, tools);
         self.pod.set_memo(&self.key(), serde_json::to_value(&offers)?);
         self.offer(offers)
@@ -245,12 +245,45 @@ impl Link {
         let (link, tool) = (self.clone(), offer.tool.clone());
         let run = move |arguments: JsonObject, cx| {
             let (link, tool) = (link.clone(), tool.clone());
-            async move { call::call(&link, &tool, arguments, &cx).await }
+            async move { link.call(&tool, arguments, &cx).await }
         };
         Tool::cooperative(&offer.name, &offer.description, run)
             .schema(offer.schema.clone())
             .timeout(self.server.timeout_s.map_or(CALLING, Duration::from_secs))
             .claims(|_| Claim::Any)
             .into()
+    }
+
+    async fn call(&self, tool: &str, arguments: JsonObject, cx: &Cx) -> Result<Output> {
+        let peer = cx.interruptible(self.ready()).await??;
+        let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        cx.commit()?;
+        let sending = peer.send_cancellable_request(request, PeerRequestOptions::no_options());
+        let mut sent = cx.interruptible(sending).await?.context("The server has just stopped")?;
+        let _watching = self.client.watch(sent.progress_token.clone(), cx);
+
+        let reply = tokio::select! {
+            biased;
+            reply = &mut sent.rx => reply.unwrap_or(Err(ServiceError::TransportClosed)),
+            interrupted = cx.until_interrupted() => {
+                let _ = timeout(CANCELLING, tokio::spawn(sent.cancel(None))).await;
+                return Err(interrupted.into());
+            }
+        };
+        match reply {
+            Ok(reply) => result::present(reply, &self.pod),
+            Err(ServiceError::McpError(error)) => {
+                let data = error.data.map(|data| format!("\n{data}")).unwrap_or_default();
+                let text = format!("MCP error {}: {}{data}", error.code.0, error.message);
+                bail!(result::bounded(&self.redact(text), &self.pod))
+            }
+            Err(error) => {
+                self.leave_service(State::Doubted);
+                self.client.list_again();
+                let cause = self.redact(describe(&anyhow!(error)));
+                bail!("The server gave no answer ({cause}). The call may have had effects.")
+            }
+        }
     }
 }

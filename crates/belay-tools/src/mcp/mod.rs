@@ -1,13 +1,13 @@
 //! Gives a pod the tools of MCP servers, over stdio or streamable HTTP.
 
 mod approval;
-mod call;
 mod client;
 mod config;
 mod connect;
 mod link;
 mod offer;
 mod process;
+mod result;
 mod session;
 mod variables;
 
@@ -25,9 +25,9 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout_at};
 
 pub use self::config::{Server, parse_config};
+use self::connect::Host;
 use self::link::Link;
-use crate::Rights;
-use crate::scope::RightsOf;
+use crate::rights::{Rights, RightsOf};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// More than it takes to close a server's stdin, send it TERM, and send it KILL.
@@ -49,14 +49,6 @@ pub struct Mcp {
     host: Host,
     patience: Duration,
     rights: Option<RightsOf>,
-}
-
-/// Where and how programs are run.
-#[derive(Clone)]
-struct Host {
-    folder: PathBuf,
-    keepers: Keepers,
-    hidden: Vec<OsString>,
 }
 
 /// A pod's links, and when it stops waiting for them.

@@ -17,9 +17,10 @@ use serde::Deserialize;
 
 use self::folder::{Folder, check_size, summary};
 use self::index::Index;
-use crate::files::{Fingerprint, Replacement, Seen, schema};
-use crate::scope::RightsOf;
-use crate::{Approve, Rights, lock};
+use crate::files::{Fingerprint, Replacement, Seen};
+use crate::lock;
+use crate::rights::{Approve, Rights, RightsOf};
+use crate::schema::schema;
 
 const NAME: &str = "memory";
 /// How many notes a prompt lists, and the memo that keeps the list.

@@ -1,5 +1,6 @@
 //! The tools with which a pod delegates work to children.
 
+mod delegation;
 mod report;
 mod rights;
 mod spawn;
@@ -15,11 +16,13 @@ use belay::{AnyTool, Children, Claim, Cx, Tool, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::delegation::Delegation;
 pub(crate) use self::rights::in_tree;
-pub use self::spawn::Delegation;
-use crate::files::schema;
+use crate::schema::schema;
 use crate::scope::Scopes;
 use crate::shell::Running;
+
+const HOW_TO_WAIT: &str = "You are told its answer, so to wait for it, end your turn.";
 
 /// What one pod's tools for children work with.
 pub(crate) struct Pods {
@@ -93,6 +96,6 @@ impl Pods {
             self.running.check_no_writers(self.scopes.pod.name(), &child.scope)?;
         }
         let warning = self.children().send(&cx, &name, text).await?;
-        Ok(format!("Sent to {}. {}", child.name, warning.as_deref().unwrap_or(spawn::HOW_TO_WAIT)))
+        Ok(format!("Sent to {}. {}", child.name, warning.as_deref().unwrap_or(HOW_TO_WAIT)))
     }
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 use belay::{Child, PodContext, is_within};
 
 use super::{Delegation, worktree};
-use crate::rights::Rights;
-use crate::scope::RightsOf;
+use crate::rights::{Approve, Rights, RightsOf};
 
 /// The rights of `pod`, in a tree whose root has those that `of_root` gives.
 pub(crate) fn in_tree(of_root: &RightsOf, worktrees: Option<&Path>, pod: &PodContext) -> Rights {
@@ -35,7 +34,7 @@ fn narrowed(mut parent: Rights, child: Option<Child>) -> Rights {
     // The parent's own rights may have shrunk since.
     let real = |root: &Path| crate::scope::resolve(&parent.folder, root).ok();
     let roots = Vec::from_iter(parent.write.iter().filter_map(|root| real(root)));
-    let is_free = parent.approve == crate::Approve::All && !parent.delegated;
+    let is_free = parent.approve == Approve::All && !parent.delegated;
     scope.retain(|path| is_free || roots.iter().any(|root| path.starts_with(root)));
 
     // What a child writes, its root reads.

@@ -4,38 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use belay::{AnyTool, Child, Claim, Cx, NewChild, Tool};
+use belay::{AnyTool, Claim, Cx, NewChild, Tool};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
-use super::{Pods, worktree};
-use crate::files::schema;
+use super::{Delegation, HOW_TO_WAIT, Pods, worktree};
 use crate::rights::Approve;
+use crate::schema::schema;
 use crate::scope::{Need, Standing};
 
-pub(super) const HOW_TO_WAIT: &str = "You are told its answer, so to wait for it, end your turn.";
 const MAX_PATHS: usize = 64;
-
-/// What `spawn_pod` keeps in a [`Child`]'s settings. This is a stored format.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Delegation {
-    /// The model that was asked for, as `PROVIDER/MODEL`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
-    /// Its working folder, if that is in a git worktree of its own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<PathBuf>,
-}
-
-impl Delegation {
-    /// Of a child that `spawn_pod` made.
-    pub fn of(child: &Child) -> Self {
-        Self::deserialize(&child.settings).unwrap_or_default()
-    }
-}
 
 #[derive(Deserialize, JsonSchema)]
 struct Spawn {

@@ -23,7 +23,7 @@ pub fn path_of(home: &Path, pod: &str) -> PathBuf {
 }
 
 /// Its branch. With `/`, that of a child would block those of its children.
-pub fn branch_of(pod: &str) -> String {
+pub(super) fn branch_of(pod: &str) -> String {
     format!("belay/{}", pod.replace('/', "+"))
 }
 

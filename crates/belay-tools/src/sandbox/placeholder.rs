@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, mkdirat, unlinkat};
 
-use crate::scope::{Access, Layout, Place, protected};
+use crate::scope::{Access, Layout, Place};
 
 /// A `.belay` folder. If it is still empty, the last pod that holds it removes it.
 pub(super) struct Placeholder {
@@ -18,7 +18,7 @@ pub(super) struct Placeholder {
 pub(super) fn for_missing(layout: &Layout) -> Vec<Placeholder> {
     let in_writable =
         |path: &&Path| path.parent().is_some_and(|p| layout.rule(p).1 == Access::Write);
-    let protected = protected::paths(layout);
+    let protected = layout.protected_paths();
     let hooks = protected.iter().filter(|path| path.ends_with(".git/hooks"));
     let hooks = hooks.filter(|path| path.with_file_name("HEAD").exists());
     for kept in hooks.chain(&layout.rights.hidden).map(AsRef::as_ref).filter(in_writable) {

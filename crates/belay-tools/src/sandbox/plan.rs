@@ -50,7 +50,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(layout: &Layout) -> Self {
-        let mut plan = Self { guarded: protected::paths(layout), ..Self::default() };
+        let mut plan = Self { guarded: layout.protected_paths(), ..Self::default() };
         let rules = layout.rules.iter().map(|(path, access)| (path.as_path(), *access));
         let mut rules: BTreeMap<_, _> = rules.collect();
         rules.extend(["/dev", "/sys"].map(|path| (Path::new(path), Access::Hidden)));

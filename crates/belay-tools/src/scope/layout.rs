@@ -1,15 +1,33 @@
 //! A pod's rights, worked out as rules on real paths.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::git::Repository;
-use super::place::{Links, trace};
-use super::{Need, Standing, protected, resolve, system};
+use super::place::{Links, resolve, trace};
+use super::protected::{self, Protected};
+use super::system;
 use crate::rights::{Approve, Rights};
+
+/// What a tool wants to do with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// Read, list or search it.
+    Read,
+    /// Also create, change or replace it.
+    Write,
+}
+
+/// How a path stands to a scope, and why.
+pub(crate) enum Standing {
+    Inside,
+    /// A user may allow it.
+    Beyond(&'static str),
+    Refused(&'static str),
+}
 
 /// What a rule says of a path and all beneath it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,14 +47,9 @@ pub(crate) struct Layout {
     pub temp: PathBuf,
     /// A folder's rule comes before those of what is in it.
     pub rules: BTreeMap<PathBuf, Access>,
-    /// The folders whose `.git` and `.belay` are protected.
-    pub projects: Vec<PathBuf>,
-    /// Git's own folders that belong to those, wherever they are.
-    pub git_dirs: Vec<PathBuf>,
+    protected: Protected,
     /// Git's own folder for the linked worktree that it works in.
     pub worktree: Option<PathBuf>,
-    /// The user's start-up files and the host's, where the scope includes them.
-    pub startup_files: Vec<PathBuf>,
     /// The links that lead to the rules' paths from the names that programs use.
     pub links: Links,
 }
@@ -60,6 +73,7 @@ impl Layout {
             links.extend(ways.concat());
             paths
         };
+        // Only for their links.
         sound(&[std::env::home_dir().unwrap_or_default(), rights.folder.clone(), output.into()]);
         let mut for_builds = sound(&system::for_builds());
         let is_broad = system::broadness();
@@ -102,12 +116,11 @@ impl Layout {
         // The host's own entry there holds its keys.
         set(Access::Hidden, &["/proc".into()]);
 
-        let projects = protected::projects(writable, &folder);
         let mut startup_files = system::startup_files();
         startup_files.extend(real(&rights.protected)?);
         startup_files.retain(|path| writable.iter().any(|root| path.starts_with(root)));
-        let mut layout =
-            Self { rights, temp, rules, projects, git_dirs, worktree, startup_files, links };
+        let protected = Protected::new(writable, folder, git_dirs, startup_files);
+        let mut layout = Self { rights, temp, rules, protected, worktree, links };
         layout.settle();
         Ok(layout)
     }
@@ -140,6 +153,19 @@ impl Layout {
         rule.map_or((Path::new("/"), Access::Outside), |(path, access)| (path, *access))
     }
 
+    /// The protected paths that the rules would let a command write.
+    pub fn protected_paths(&self) -> BTreeSet<PathBuf> {
+        let mut paths = self.protected.paths();
+        paths.retain(|path| self.rule(path).1 == Access::Write);
+        paths
+    }
+
+    /// Whether a file tool must ask before it writes `real`, which is under the writable `root`.
+    fn is_protected(&self, root: &Path, real: &Path) -> bool {
+        protected::by_name(root, real)
+            || self.protected_paths().iter().any(|path| real.starts_with(path))
+    }
+
     pub fn standing(&self, real: &Path, need: Need) -> Standing {
         let (root, access) = self.rule(real);
         let writes = need == Need::Write;
@@ -165,7 +191,7 @@ impl Layout {
             Access::Read if writes => {
                 Standing::Beyond("is outside the folders that this pod writes")
             }
-            Access::Write if writes && root != self.temp && protected::covers(self, root, real) => {
+            Access::Write if writes && root != self.temp && self.is_protected(root, real) => {
                 Standing::Beyond("can decide what later runs outside the sandbox")
             }
             Access::Read | Access::Write => Standing::Inside,

@@ -18,39 +18,19 @@ use anyhow::{Context, Result, bail};
 use belay::{Cx, PodContext};
 use tempfile::TempDir;
 
-pub(crate) use self::layout::{Access, Layout};
-pub use self::place::Place;
-pub(crate) use self::place::resolve;
+pub(crate) use self::layout::{Access, Layout, Need, Standing};
+pub(crate) use self::place::{Place, resolve};
 use crate::lock;
-use crate::rights::{Approve, Rights};
-
-pub(crate) type RightsOf = Arc<dyn Fn(&PodContext) -> Rights + Send + Sync>;
+use crate::rights::{Approve, Rights, RightsOf};
 
 /// The git folder that holds the history of `folder`, a real path: the same for all its worktrees.
 pub fn git_dir(folder: &Path) -> Option<PathBuf> {
     git::Repository::around(folder).map(|repository| repository.common)
 }
 
-/// What a tool wants to do with a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    /// Read, list or search it.
-    Read,
-    /// Also create, change or replace it.
-    Write,
-}
-
-/// How a path stands to a scope, and why.
-pub(crate) enum Standing {
-    Inside,
-    /// A user may allow it.
-    Beyond(&'static str),
-    Refused(&'static str),
-}
-
 /// The source of one pod's [`Scope`], which follows its rights as they change.
-pub struct Scopes {
-    pub(crate) pod: PodContext,
+pub(crate) struct Scopes {
+    pub pod: PodContext,
     rights: RightsOf,
     temp: Mutex<Option<TempDir>>,
     latest: Mutex<Option<(Rights, Arc<Layout>)>>,
@@ -59,7 +39,7 @@ pub struct Scopes {
 }
 
 impl Scopes {
-    pub(crate) fn new(pod: PodContext, rights: RightsOf) -> Self {
+    pub fn new(pod: PodContext, rights: RightsOf) -> Self {
         let (temp, latest, grants) = Default::default();
         Self { pod, rights, temp, latest, grants }
     }
@@ -71,7 +51,7 @@ impl Scopes {
 
     /// Roots are resolved when the rights change and not for each call, so that a command cannot
     /// widen the scope by turning one into a link.
-    pub(crate) fn layout(&self) -> Result<Arc<Layout>> {
+    pub fn layout(&self) -> Result<Arc<Layout>> {
         let rights = self.rights();
         let mut latest = lock(&self.latest);
         if let Some((_, layout)) = latest.as_ref().filter(|(known, _)| *known == rights) {
@@ -105,20 +85,20 @@ impl Scopes {
         resolve(&self.rights().folder, path).unwrap_or_else(|_| path.into())
     }
 
-    pub(crate) fn set_grant(&self, call: &str, grant: Option<(PathBuf, Need)>) {
+    pub fn set_grant(&self, call: &str, grant: Option<(PathBuf, Need)>) {
         let mut grants = lock(&self.grants);
         grants.remove(call);
         grants.extend(grant.map(|grant| (call.into(), grant)));
     }
 
-    pub(crate) fn forget_grants(&self) {
+    pub fn forget_grants(&self) {
         lock(&self.grants).clear();
     }
 }
 
 /// What one call may read and write.
 #[derive(Clone, Debug)]
-pub struct Scope {
+pub(crate) struct Scope {
     layout: Arc<Layout>,
     grant: Option<(PathBuf, Need)>,
 }

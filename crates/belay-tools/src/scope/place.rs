@@ -59,10 +59,10 @@ fn follow(real: &mut PathBuf, path: &Path, links: &mut Links) -> io::Result<()> 
 
 /// A real path that a scope has allowed. Its methods follow no link, at any depth.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place(PathBuf);
+pub(crate) struct Place(PathBuf);
 
 impl Place {
-    pub(crate) fn new(real: PathBuf) -> Self {
+    pub fn new(real: PathBuf) -> Self {
         Self(real)
     }
 
@@ -73,12 +73,8 @@ impl Place {
 
     /// Opens a file or folder for reading. A pipe does not block this, so check what it is.
     pub fn open(&self) -> io::Result<File> {
-        self.open_with(OFlags::RDONLY)
-    }
-
-    /// Opens what exists, with these flags.
-    pub fn open_with(&self, flags: OFlags) -> io::Result<File> {
-        let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let flags =
+            OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         #[cfg(target_os = "linux")]
         {
             let no_links = rustix::fs::ResolveFlags::NO_SYMLINKS;

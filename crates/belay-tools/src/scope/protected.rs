@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Layout, git, resolve};
+use super::{git, resolve};
 
 /// How many entries of one folder are looked at.
 const MAX_ENTRIES: usize = 256;
@@ -26,52 +26,66 @@ fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folders.map(|entry| entry.path())
 }
 
-/// The writable roots, the working folder, and the repositories that lie directly in those.
-pub(super) fn projects(writable: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
-    // A child's scope may lie inside a repository that is nested in the folder.
-    let nested = writable.iter().map(PathBuf::as_path).chain([folder]).flat_map(folders_in);
-    let nested = nested.filter(|dir| dir.join(".git").exists());
-    let all = writable.iter().cloned().chain([folder.into()]).chain(nested);
-    Vec::from_iter(all.filter(|dir| dir.is_dir()).collect::<BTreeSet<_>>())
+/// Whether `real`, which is under the writable `root`, is in any `.git` or `.belay`.
+pub(super) fn by_name(root: &Path, real: &Path) -> bool {
+    let mut names = real.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(real).iter();
+    names.any(|name| name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case(".belay"))
 }
 
-/// Whether a file tool must ask before it writes `real`, which is under the writable `root`.
-pub(super) fn covers(layout: &Layout, root: &Path, real: &Path) -> bool {
-    let inside = real.strip_prefix(root.parent().unwrap_or(root)).unwrap_or(real);
-    let by_name = inside
-        .iter()
-        .any(|name| name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case(".belay"));
-    by_name || paths(layout).iter().any(|path| real.starts_with(path))
+/// Where a pod's protected paths are looked for.
+#[derive(Debug)]
+pub(super) struct Protected {
+    folder: PathBuf,
+    /// The writable roots, the working folder, and the repositories that lie directly in those.
+    projects: BTreeSet<PathBuf>,
+    /// Git's own folders that belong to those, wherever they are.
+    git_dirs: Vec<PathBuf>,
+    /// The user's start-up files and the host's, where the scope includes them.
+    startup_files: Vec<PathBuf>,
 }
 
-/// The protected paths that the scope would let a command write, whether they exist or not. Where
-/// one is a link, so is what it leads to.
-pub(crate) fn paths(layout: &Layout) -> BTreeSet<PathBuf> {
-    let mut paths = BTreeSet::from_iter(layout.startup_files.iter().cloned());
-    for project in &layout.projects {
-        paths.insert(project.join(".belay"));
-        let entry = project.join(".git");
-        if !entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            paths.insert(entry.clone());
-        }
-        if !entry.exists() {
-            // `git init` may make these, as long as it puts nothing in them that runs.
-            of_git_dir(&entry, project, 0, &mut paths);
-        }
-        if let Some(git_dir) = entry.canonicalize().ok().filter(|real| real.is_dir()) {
-            of_git_dir(&git_dir, project, 0, &mut paths);
-        }
+impl Protected {
+    pub fn new(
+        writable: &[PathBuf],
+        folder: PathBuf,
+        git_dirs: Vec<PathBuf>,
+        startup_files: Vec<PathBuf>,
+    ) -> Self {
+        // A child's scope may lie inside a repository that is nested in the folder.
+        let roots = writable.iter().chain([&folder]);
+        let nested = roots.clone().flat_map(|root| folders_in(root));
+        let nested = nested.filter(|dir| dir.join(".git").exists());
+        let projects = roots.cloned().chain(nested).filter(|dir| dir.is_dir()).collect();
+        Self { folder, projects, git_dirs, startup_files }
     }
-    for git_dir in &layout.git_dirs {
-        if !paths.contains(&git_dir.join("config")) {
-            of_git_dir(git_dir, &layout.rights.folder, 0, &mut paths);
+
+    /// All of them, whether they exist or not. Where one is a link, so is what it leads to.
+    pub fn paths(&self) -> BTreeSet<PathBuf> {
+        let mut paths = BTreeSet::from_iter(self.startup_files.iter().cloned());
+        for project in &self.projects {
+            paths.insert(project.join(".belay"));
+            let entry = project.join(".git");
+            if !entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                paths.insert(entry.clone());
+            }
+            if !entry.exists() {
+                // `git init` may make these, as long as it puts nothing in them that runs.
+                of_git_dir(&entry, project, 0, &mut paths);
+            }
+            if let Some(git_dir) = entry.canonicalize().ok().filter(|real| real.is_dir()) {
+                of_git_dir(&git_dir, project, 0, &mut paths);
+            }
         }
+        for git_dir in &self.git_dirs {
+            if !paths.contains(&git_dir.join("config")) {
+                of_git_dir(git_dir, &self.folder, 0, &mut paths);
+            }
+        }
+        let links = paths.iter().filter(|path| path.is_symlink());
+        let targets: Vec<_> = links.filter_map(|link| resolve(link, "".as_ref()).ok()).collect();
+        paths.extend(targets);
+        paths
     }
-    let links = paths.iter().filter(|path| path.is_symlink());
-    let targets: Vec<_> = links.filter_map(|link| resolve(link, "".as_ref()).ok()).collect();
-    paths.extend(targets);
-    paths.retain(|path| layout.rule(path).1 == Access::Write);
-    paths
 }
 
 fn of_git_dir(git_dir: &Path, top: &Path, depth: usize, paths: &mut BTreeSet<PathBuf>) {

@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use belay::{AnyTool, Job};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::Shell;
 use super::capture::{SHOWN, noted};
 use crate::lock;
+use crate::schema::schema;
 
 #[derive(Deserialize, JsonSchema)]
 struct Jobs {
@@ -30,14 +30,8 @@ enum Action {
 }
 
 pub(super) fn tool(shell: Arc<Shell>) -> AnyTool {
-    let schema = json!({
-        "type": "object",
-        "properties": {
-            "action": {"type": "string", "enum": ["list", "read", "stop"]},
-            "id": {"type": "integer"},
-        },
-        "required": ["action"],
-    });
+    let mut schema = schema(&[("action", "string"), ("id?", "integer")]);
+    schema["properties"]["action"]["enum"] = ["list", "read", "stop"].into();
     let description = "List background jobs, read one's output, or stop one.";
     belay::tool("jobs", description, move |call| run(shell.clone(), call)).schema(schema).into()
 }

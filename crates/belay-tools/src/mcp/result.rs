@@ -1,71 +1,30 @@
-//! One call of a server's tool, and its result as the model gets it.
+//! A call's result, as the model gets it.
 
 use std::io::Write;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use belay::model::Part;
-use belay::{Cx, Excerpt, Output, PodContext};
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock,
-    JsonObject, ResourceContents, ServerResult,
-};
-use rmcp::service::{PeerRequestOptions, ServiceError};
-use tokio::time::timeout;
+use belay::{Excerpt, Output, PodContext};
+use rmcp::model::{ContentBlock, ResourceContents, ServerResult};
 
-use super::link::Link;
-use super::session::describe;
 use crate::files::image_part;
 
 /// The most text that the model gets from one call.
 const MAX_TEXT: usize = 50 << 10;
 const MAX_IMAGES: usize = 4;
-/// How long an interrupted call waits for its cancellation to go out. It is sent in any case.
-const CANCELLING: Duration = Duration::from_millis(100);
-
-pub async fn call(link: &Link, tool: &str, arguments: JsonObject, cx: &Cx) -> Result<Output> {
-    let peer = cx.interruptible(link.ready()).await??;
-    let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-    let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
-    cx.commit()?;
-    let sending = peer.send_cancellable_request(request, PeerRequestOptions::no_options());
-    let mut sent = cx.interruptible(sending).await?.context("The server has just stopped")?;
-    let _watching = link.client.watch(sent.progress_token.clone(), cx);
-
-    let reply = tokio::select! {
-        biased;
-        reply = &mut sent.rx => reply.unwrap_or(Err(ServiceError::TransportClosed)),
-        interrupted = cx.until_interrupted() => {
-            let _ = timeout(CANCELLING, tokio::spawn(sent.cancel(None))).await;
-            return Err(interrupted.into());
-        }
-    };
-    match reply {
-        Ok(ServerResult::CallToolResult(result)) => present(result, &link.pod),
-        Ok(ServerResult::EmptyResult(_)) => Ok("Done.".into()),
-        Ok(other) => {
-            bail!("The server's answer is no tool result: {}", bounded(&json(&other), &link.pod))
-        }
-        Err(ServiceError::McpError(error)) => {
-            let data = error.data.map(|data| format!("\n{data}")).unwrap_or_default();
-            let text = format!("MCP error {}: {}{data}", error.code.0, error.message);
-            bail!(bounded(&link.redact(text), &link.pod))
-        }
-        Err(error) => {
-            link.doubt();
-            let cause = link.redact(describe(&anyhow!(error)));
-            bail!("The server gave no answer ({cause}). The call may have had effects.")
-        }
-    }
-}
 
 fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
-fn present(result: CallToolResult, pod: &PodContext) -> Result<Output> {
+pub fn present(reply: ServerResult, pod: &PodContext) -> Result<Output> {
+    let result = match reply {
+        ServerResult::CallToolResult(result) => result,
+        ServerResult::EmptyResult(_) => return Ok("Done.".into()),
+        other => bail!("The server's answer is no tool result: {}", bounded(&json(&other), pod)),
+    };
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     // The protocol asks for a copy of it as text, which would cost its tokens twice.
     if !result.content.iter().any(|block| matches!(block, ContentBlock::Text(_))) {
@@ -110,7 +69,7 @@ fn part(block: ContentBlock) -> Part {
 }
 
 /// Its head and tail if it is long, and then the name of a file that has all of it.
-fn bounded(text: &str, pod: &PodContext) -> String {
+pub fn bounded(text: &str, pod: &PodContext) -> String {
     if text.len() <= MAX_TEXT {
         return text.into();
     }
