@@ -50,7 +50,7 @@ pub struct Rights {
     /// What it reads, besides those and what a build needs.
     pub read: Vec<PathBuf>,
     /// What it has delegated to children, and only reads meanwhile.
-    pub lent: Vec<PathBuf>,
+    pub delegated: Vec<PathBuf>,
     /// What it may not even ask to read, such as belay's home.
     pub hidden: Vec<PathBuf>,
     /// Files that decide what runs outside the sandbox, besides git's and belay's own. It changes
@@ -60,9 +60,9 @@ pub struct Rights {
     pub allow_net: bool,
     /// Whether it may only look. Its commands then stay in the sandbox in every mode.
     pub read_only: bool,
-    /// Whether `write` is a parent's loan: real paths, which file tools leave only if a user
-    /// allows it. One that has become a link counts for nothing.
-    pub delegated: bool,
+    /// Whether it is a child. `write` is then its scope: real paths, which file tools leave only if
+    /// a user allows it. One that has become a link counts for nothing.
+    pub is_child: bool,
     /// Commands that run without a question, by their first words, such as `cargo test`. To go
     /// beyond the sandbox, they still ask.
     pub allow: Vec<String>,
@@ -81,12 +81,12 @@ impl Rights {
             folder,
             approve: Approve::default(),
             read: Vec::new(),
-            lent: Vec::new(),
+            delegated: Vec::new(),
             hidden: Vec::new(),
             protected: Vec::new(),
             allow_net: false,
             read_only: false,
-            delegated: false,
+            is_child: false,
             allow: Vec::new(),
             allow_outside: Vec::new(),
             deny: Vec::new(),

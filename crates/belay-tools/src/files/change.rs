@@ -96,7 +96,7 @@ impl Edit {
 
         let replacement =
             Replacement { old: &self.old, new: &self.new, all: self.all == Some(true) };
-        let Edited { bytes, place: whereabouts } = replacement.apply(&stored, call.cx)?;
+        let Edited { bytes, whereabouts } = replacement.apply(&stored, call.cx)?;
         store(place, &bytes, Some(&original), call)?;
         Ok(whereabouts)
     }

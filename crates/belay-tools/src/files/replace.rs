@@ -23,7 +23,7 @@ pub struct Replacement<'a> {
 pub struct Edited {
     pub bytes: Vec<u8>,
     /// Such as "at line 3".
-    pub place: String,
+    pub whereabouts: String,
 }
 
 impl Replacement<'_> {
@@ -46,9 +46,12 @@ impl Replacement<'_> {
         let text: String = char::decode_utf16(units.iter().copied().map(unit_of))
             .collect::<Result<_, _>>()
             .context("it is damaged UTF-16, which an edit could not keep as it is")?;
-        let Edited { bytes, place } = self.in_bytes(text.as_bytes(), cx)?;
+        let Edited { bytes, whereabouts } = self.in_bytes(text.as_bytes(), cx)?;
         let units = str::from_utf8(&bytes)?.encode_utf16();
-        Ok(Edited { bytes: units.flat_map(bytes_of).chain(odd_byte.to_vec()).collect(), place })
+        Ok(Edited {
+            bytes: units.flat_map(bytes_of).chain(odd_byte.to_vec()).collect(),
+            whereabouts,
+        })
     }
 
     fn in_bytes(&self, file: &[u8], cx: &Cx) -> Result<Edited> {
@@ -85,11 +88,11 @@ impl Replacement<'_> {
             ensure!(splice.out.len() as u64 <= MAX_EDITED, "it would grow past {limit} MiB");
             count += 1;
         }
-        let place = match count {
+        let whereabouts = match count {
             1 => format!("at line {}", 1 + count_lines(&text.as_bytes()[..first + kept_before])),
             _ => format!("in {}", plural(count, "place")),
         };
-        Ok(Edited { bytes: splice.finish(), place })
+        Ok(Edited { bytes: splice.finish(), whereabouts })
     }
 }
 

@@ -113,7 +113,11 @@ impl Link {
     /// Says whether it was in service.
     fn leave_service(&self, next: State) -> bool {
         self.state.send_if_modified(|state| {
-            matches!(state, State::Ready(_) | State::Doubted).then(|| *state = next).is_some()
+            let in_service = matches!(state, State::Ready(_) | State::Doubted);
+            if in_service {
+                *state = next;
+            }
+            in_service
         })
     }
 

@@ -99,8 +99,11 @@ impl Index {
         });
         if self.notes.len() < places.len() {
             self.holders.retain(|_, holders| {
-                holders
-                    .retain_mut(|it| places[it.note as usize].map(|now| it.note = now).is_some());
+                holders.retain_mut(|holder| {
+                    let Some(place) = places[holder.note as usize] else { return false };
+                    holder.note = place;
+                    true
+                });
                 !holders.is_empty()
             });
         }

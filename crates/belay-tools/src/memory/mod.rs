@@ -23,6 +23,7 @@ use crate::rights::{Approve, Rights, RightsOf};
 use crate::schema::schema;
 
 const NAME: &str = "memory";
+const MISSING: &str = "there is none of that name; search lists those that there are";
 /// How many notes a prompt lists, and the memo that keeps the list.
 const LISTED: usize = 12;
 const LISTED_KEY: &str = "memory:listed";
@@ -38,7 +39,7 @@ const LISTED_KEY: &str = "memory:listed";
 pub struct Memory {
     dir: PathBuf,
     rights: Option<RightsOf>,
-    searchable: Arc<Mutex<Index>>,
+    index: Arc<Mutex<Index>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -85,7 +86,7 @@ fn judge(call: &Call, rights: &RightsOf) -> Result<OnCall> {
 impl Memory {
     /// The notes in `dir`, which is made when the first is written.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), rights: None, searchable: Arc::default() }
+        Self { dir: dir.into(), rights: None, index: Arc::default() }
     }
 
     /// Makes changes ask, or be refused, as the pod's rights say, which are looked up anew for
@@ -103,14 +104,14 @@ impl Memory {
             return String::new();
         }
         notes.sort_by(|(a, left), (b, right)| (right.st_mtime, a).cmp(&(left.st_mtime, b)));
-        let mut index = String::from("Notes in your memory:");
+        let mut list = String::from("Notes in your memory:");
         for (name, _) in notes.iter().take(LISTED) {
-            let _ = write!(index, "\n- {name}: {}", summary(&folder.text(name)));
+            let _ = write!(list, "\n- {name}: {}", summary(&folder.text(name)));
         }
         if notes.len() > LISTED {
-            let _ = write!(index, "\nSearch finds {} more.", notes.len() - LISTED);
+            let _ = write!(list, "\nSearch finds {} more.", notes.len() - LISTED);
         }
-        index
+        list
     }
 
     /// Gives the pod the `memory` tool, and lists the latest notes in a new pod's prompt. The pod
@@ -163,7 +164,7 @@ impl Memory {
 
     fn search(&self, query: &str, cx: &Cx) -> Result<String> {
         let Some(folder) = Folder::open(&self.dir)? else { return Ok(index::NONE.into()) };
-        let mut index = lock(&self.searchable);
+        let mut index = lock(&self.index);
         index.refresh(&folder, cx)?;
         Ok(index.search(query, &folder))
     }
@@ -209,8 +210,6 @@ impl Memory {
         Ok(format!("Saved `{name}`."))
     }
 }
-
-const MISSING: &str = "there is none of that name; search lists those that there are";
 
 impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -16,9 +16,9 @@ pub(crate) fn in_tree(of_root: &RightsOf, worktrees: Option<&Path>, pod: &PodCon
         let lineage = std::iter::successors(Some(pod), |pod| pod.parent());
         let writers = lineage.flat_map(|pod| pod.children().writers());
         let others = writers.filter(|(writer, _)| !is_within(pod.name(), writer));
-        rights.lent.extend(others.flat_map(|(_, scope)| scope));
-        rights.lent.sort();
-        rights.lent.dedup();
+        rights.delegated.extend(others.flat_map(|(_, scope)| scope));
+        rights.delegated.sort();
+        rights.delegated.dedup();
     }
     rights
 }
@@ -34,15 +34,15 @@ fn narrowed(mut parent: Rights, child: Option<Child>) -> Rights {
     // The parent's own rights may have shrunk since.
     let real = |root: &Path| crate::scope::resolve(&parent.folder, root).ok();
     let roots = Vec::from_iter(parent.write.iter().filter_map(|root| real(root)));
-    let is_free = parent.approve == Approve::All && !parent.delegated;
+    let is_free = parent.approve == Approve::All && !parent.is_child;
     scope.retain(|path| is_free || roots.iter().any(|root| path.starts_with(root)));
 
     // What a child writes, its root reads.
-    if !parent.delegated {
+    if !parent.is_child {
         parent.read.extend(roots);
         parent.read.push(parent.folder.clone());
     }
     let (folder, write) = worktree.map_or((parent.folder, scope), |own| (own.clone(), vec![own]));
     let read_only = parent.read_only || write.is_empty();
-    Rights { folder, write, read_only, delegated: true, ..parent }
+    Rights { folder, write, read_only, is_child: true, ..parent }
 }

@@ -102,14 +102,19 @@ impl Parser<'_> {
     }
 
     fn eat(&mut self, text: &str) -> bool {
-        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(text) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn skip_harmless(&mut self) -> bool {
         let ends_word =
             |rest: &&str| rest.is_empty() || rest.starts_with([' ', '\n', ';', '|', '&']);
         let rest = HARMLESS.iter().find_map(|text| self.rest.strip_prefix(text).filter(ends_word));
-        rest.map(|rest| (self.rest = rest, self.end_redirected_word())).is_some()
+        let Some(rest) = rest else { return false };
+        self.rest = rest;
+        self.end_redirected_word();
+        true
     }
 
     fn escape(&mut self) {
@@ -145,8 +150,10 @@ impl Parser<'_> {
     }
 
     fn end_word(&mut self) {
-        let word = self.now.word.take();
-        self.now.words.extend(word.filter(|_| !take(&mut self.now.redirected)));
+        let Some(word) = self.now.word.take() else { return };
+        if !take(&mut self.now.redirected) {
+            self.now.words.push(word);
+        }
     }
 
     fn end_command(&mut self) {

@@ -22,9 +22,9 @@ pub(super) fn landlock() -> &'static Result<u32, String> {
 #[error("{0}")]
 pub(super) struct Forbidden(pub String);
 
-pub(super) enum Spaces {}
+pub(super) enum Namespaces {}
 
-impl Spaces {
+impl Namespaces {
     pub fn make(_: &Path, _: &Plan, _: Option<&Self>) -> Result<Self> {
         bail!(Forbidden(WHY.into()))
     }
@@ -34,7 +34,7 @@ pub(super) fn wrap(
     _: PathBuf,
     _: &mut Command,
     _: &Plan,
-    _: Option<&Spaces>,
+    _: Option<&Namespaces>,
     _: bool,
 ) -> Result<OwnedFd> {
     bail!(WHY)

@@ -43,7 +43,7 @@ impl Confinement {
         };
         let says = |signs| saying(signs).next().is_some();
         let is_silent = failed && output.trim().is_empty();
-        let has_mounts = self.view.spaces.is_some();
+        let has_mounts = self.view.namespaces.is_some();
 
         let unwritten = saying(&READ_ONLY).chain(saying(&DENIED).filter(|_| !has_mounts));
         let unread = saying(&DENIED).chain(saying(&ABSENT)).chain(is_silent.then_some(command));

@@ -31,7 +31,7 @@ use self::linux as system;
 use self::placeholder::Placeholder;
 use self::plan::Plan;
 pub(crate) use self::system::enter;
-use self::system::{Forbidden, Spaces};
+use self::system::{Forbidden, Namespaces};
 use self::watch::Watch;
 use crate::scope::Layout;
 
@@ -51,7 +51,7 @@ impl Support {
     /// Finds out by trying. This blocks for a few milliseconds.
     pub fn probe(keepers: &Keepers) -> Result<Self> {
         let landlock = system::landlock().clone();
-        let no_namespaces = match Spaces::make(&keepers.program()?, &Plan::default(), None) {
+        let no_namespaces = match Namespaces::make(&keepers.program()?, &Plan::default(), None) {
             Ok(_) => None,
             Err(error) => Some(error.downcast::<Forbidden>()?.0),
         };
@@ -74,7 +74,7 @@ pub(crate) fn take_head_start() -> bool {
 struct View {
     plan: Plan,
     /// `None` where they are forbidden.
-    spaces: Option<Spaces>,
+    namespaces: Option<Namespaces>,
     placeholders: Vec<Placeholder>,
 }
 
@@ -104,7 +104,8 @@ impl Sandbox {
                 (tokio::task::spawn_blocking(renew).await??, None)
             }
         };
-        let watch = Watch::new(newer.as_ref().unwrap_or(&view.plan).unheld(view.spaces.is_some()));
+        let watch =
+            Watch::new(newer.as_ref().unwrap_or(&view.plan).unheld(view.namespaces.is_some()));
         Ok(Confinement { view, layout, has_network, watch })
     }
 
@@ -120,14 +121,18 @@ impl Sandbox {
 impl View {
     fn new(program: &Path, layout: &Layout, earlier: Option<&Self>) -> Result<Self> {
         if NO_NAMESPACES.get().is_some_and(Option::is_some) {
-            return Ok(Self { plan: Plan::new(layout), spaces: None, placeholders: Vec::new() });
+            return Ok(Self {
+                plan: Plan::new(layout),
+                namespaces: None,
+                placeholders: Vec::new(),
+            });
         }
         let placeholders = placeholder::for_missing(layout);
         let plan = Plan::new(layout);
-        match Spaces::make(program, &plan, earlier.and_then(|view| view.spaces.as_ref())) {
-            Ok(spaces) => {
+        match Namespaces::make(program, &plan, earlier.and_then(|view| view.namespaces.as_ref())) {
+            Ok(namespaces) => {
                 NO_NAMESPACES.get_or_init(|| None);
-                Ok(Self { plan, spaces: Some(spaces), placeholders })
+                Ok(Self { plan, namespaces: Some(namespaces), placeholders })
             }
             Err(error) => {
                 // Once they have worked, a refusal is a fault, and no reason to protect less.
@@ -154,8 +159,8 @@ impl Confinement {
     /// Turns `command` into one that enters the sandbox first, and gives the stdin that it needs.
     pub fn wrap(&self, program: PathBuf, command: &mut Command) -> Result<OwnedFd> {
         environment::adapt(&mut command.env, &self.layout, self.has_network);
-        let View { plan, spaces, .. } = &*self.view;
-        system::wrap(program, command, plan, spaces.as_ref(), self.has_network)
+        let View { plan, namespaces, .. } = &*self.view;
+        system::wrap(program, command, plan, namespaces.as_ref(), self.has_network)
     }
 
     /// Why it has only Landlock and seccomp, if so.

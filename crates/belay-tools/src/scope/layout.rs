@@ -79,13 +79,13 @@ impl Layout {
         let is_broad = system::broadness();
         for_builds.retain(|real| !is_broad(real));
         let (mut write, read) = (sound(&rights.write), sound(&rights.read));
-        write.retain(|path| !rights.delegated || rights.write.contains(path));
+        write.retain(|path| !rights.is_child || rights.write.contains(path));
         links.sort();
         links.dedup();
         let rights = Rights {
             write,
             read,
-            lent: real(&rights.lent)?,
+            delegated: real(&rights.delegated)?,
             hidden: real(&[&rights.hidden[..], &[belay::spare_socket_dir()]].concat())?,
             folder: folder.clone(),
             ..rights.clone()
@@ -125,8 +125,8 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Takes the right to write from what is lent, and drops rules that add nothing. A rule to
-    /// read never narrows one to write that is above it.
+    /// Takes the right to write from what is delegated, and drops rules that add nothing. A rule
+    /// to read never narrows one to write that is above it.
     fn settle(&mut self) {
         for (path, access) in std::mem::take(&mut self.rules) {
             let above = self.rule(&path).1;
@@ -134,14 +134,15 @@ impl Layout {
                 self.rules.insert(path, access);
             }
         }
-        for lent in &self.rights.lent {
-            if self.rule(lent).1 == Access::Write {
-                self.rules.insert(lent.clone(), Access::Read);
+        for delegated in &self.rights.delegated {
+            if self.rule(delegated).1 == Access::Write {
+                self.rules.insert(delegated.clone(), Access::Read);
             }
-            let inside = self.rules.iter_mut().filter(|(path, _)| path.starts_with(lent));
-            inside
-                .filter(|(path, _)| **path != self.temp)
-                .for_each(|(_, access)| *access = Access::Read.min(*access));
+            for (path, access) in &mut self.rules {
+                if path.starts_with(delegated) && *path != self.temp {
+                    *access = Access::Read.min(*access);
+                }
+            }
         }
     }
 
@@ -173,13 +174,13 @@ impl Layout {
             _ if writes && self.rights.read_only => {
                 Standing::Refused("cannot be changed, because this pod is read-only")
             }
-            _ if writes && self.rights.lent.iter().any(|lent| real.starts_with(lent)) => {
+            _ if writes && self.rights.delegated.iter().any(|path| real.starts_with(path)) => {
                 Standing::Refused("is delegated to a child pod, and read-only until that stops")
             }
             // In this mode nobody would be asked.
             _ if writes
                 && access != Access::Write
-                && self.rights.delegated
+                && self.rights.is_child
                 && self.rights.approve == Approve::All =>
             {
                 Standing::Refused("is outside the scope that this pod was given")

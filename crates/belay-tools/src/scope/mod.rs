@@ -86,9 +86,10 @@ impl Scopes {
     }
 
     pub fn set_grant(&self, call: &str, grant: Option<(PathBuf, Need)>) {
-        let mut grants = lock(&self.grants);
-        grants.remove(call);
-        grants.extend(grant.map(|grant| (call.into(), grant)));
+        match grant {
+            Some(grant) => lock(&self.grants).insert(call.into(), grant),
+            None => lock(&self.grants).remove(call),
+        };
     }
 
     pub fn forget_grants(&self) {

@@ -13,7 +13,7 @@ pub fn trials() -> Vec<Trial> {
     let support = Support::probe(&Keepers::default()).unwrap();
     let is_whole = support.landlock.is_ok() && support.no_namespaces.is_none();
     let trials = trials![
-        what_is_lent_is_read_only_until_it_is_given_back,
+        what_is_delegated_is_read_only_until_it_is_given_back,
         it_writes_only_its_part_of_the_folder,
         writers_are_those_that_can_write_there,
     ];
@@ -59,10 +59,10 @@ impl Pod {
     }
 }
 
-async fn what_is_lent_is_read_only_until_it_is_given_back() {
+async fn what_is_delegated_is_read_only_until_it_is_given_back() {
     let mut pod = Pod::new().await;
     pod.can("touch a/deep/x").await;
-    pod.change(|rights| rights.lent = vec!["a/deep".into(), "x".into()]);
+    pod.change(|rights| rights.delegated = vec!["a/deep".into(), "x".into()]);
     assert_has(pod.cannot("echo new >a/deep/x").await, "delegated to a child");
     for command in ["mv a c", "mv a/deep a/c", "ln a/deep/x hard", "rm x", "echo new >x"] {
         pod.cannot(command).await;
@@ -71,9 +71,9 @@ async fn what_is_lent_is_read_only_until_it_is_given_back() {
     // As the child's `edit` does.
     std::fs::rename(pod.rig.put("next", "next"), pod.rig.folder.join("x")).unwrap();
     pod.cannot("echo new >x").await;
-    pod.change(|rights| rights.lent = vec![".".into()]);
+    pod.change(|rights| rights.delegated = vec![".".into()]);
     pod.cannot("touch b/x").await;
-    pod.change(|rights| rights.lent.clear());
+    pod.change(|rights| rights.delegated.clear());
     pod.can("echo new >a/deep/x && mv a c").await;
     pod.rig.stop().await;
 }
@@ -100,9 +100,9 @@ async fn it_writes_only_its_part_of_the_folder() {
 async fn writers_are_those_that_can_write_there() {
     let mut pod = Pod::new().await;
     pod.can("sleep 600 &").await;
-    pod.change(|rights| rights.lent = vec!["a".into()]);
+    pod.change(|rights| rights.delegated = vec!["a".into()]);
     pod.can("sleep 600 &").await;
-    pod.change(|rights| (rights.lent, rights.write) = (Vec::new(), vec!["a/deep".into()]));
+    pod.change(|rights| (rights.delegated, rights.write) = (Vec::new(), vec!["a/deep".into()]));
     pod.can("sleep 600 &").await;
     assert_eq!(pod.writers(""), [1, 2, 3]);
     assert_eq!(pod.writers("a"), [1, 3]);

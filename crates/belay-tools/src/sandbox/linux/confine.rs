@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::channel::{receive, send};
 use super::filter::Filter;
 use super::mounts::DEVICES;
-use super::spaces::Spaces;
+use super::namespaces::Namespaces;
 use super::{CONFINE_FLAG, rules};
 use crate::sandbox::plan::{Plan, Show};
 
@@ -49,11 +49,11 @@ pub(in crate::sandbox) fn wrap(
     program: PathBuf,
     command: &mut Command,
     plan: &Plan,
-    spaces: Option<&Spaces>,
+    namespaces: Option<&Namespaces>,
     has_network: bool,
 ) -> Result<OwnedFd> {
     let owned = |(path, show): (&Path, &Show)| (path.into(), show.clone());
-    let rules = if spaces.is_some() {
+    let rules = if namespaces.is_some() {
         // The view has only what may be read, and its mounts make the holes.
         let writable = plan.mounts().filter(|(_, show)| **show == Show::Write).map(owned);
         writable.chain([("/".into(), Show::Read), ("/dev".into(), Show::Write)]).collect()
@@ -61,22 +61,22 @@ pub(in crate::sandbox) fn wrap(
         let devices = DEVICES.map(|device| (device.into(), Show::Write));
         plan.without_mounts().map(owned).chain(devices).collect()
     };
-    let namespaces = spaces.map(|spaces| spaces.to_join(has_network)).unwrap_or_default();
+    let to_join = namespaces.map(|namespaces| namespaces.to_join(has_network)).unwrap_or_default();
     let is_loaders = |(name, _): &mut (OsString, _)| name.as_encoded_bytes().starts_with(b"LD_");
     let order = Order {
-        namespaces: namespaces.len(),
+        namespaces: to_join.len(),
         dir: mem::replace(&mut command.dir, "/".into()),
         loader: command.env.extract_if(.., is_loaders).collect(),
         rules,
-        shares_network: has_network || spaces.is_none(),
+        shares_network: has_network || namespaces.is_none(),
         filter: Filter {
-            internet: has_network || spaces.is_some(),
-            unix: spaces.is_some(),
+            internet: has_network || namespaces.is_some(),
+            unix: namespaces.is_some(),
             spared: vec![getpid().as_raw_pid(), -getpgrp().as_raw_pid(), -1],
         },
     };
     let (socket, stdin) = UnixStream::pair()?;
-    send(socket, &order, &namespaces)?;
+    send(socket, &order, &to_join)?;
     let inner = mem::replace(&mut command.program, program.into());
     command.args.splice(..0, [CONFINE_FLAG.into(), inner]);
     Ok(stdin.into())

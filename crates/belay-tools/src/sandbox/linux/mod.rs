@@ -5,15 +5,15 @@ mod channel;
 mod confine;
 mod filter;
 mod mounts;
+mod namespaces;
 mod rules;
-mod spaces;
 
 use std::ffi::OsStr;
 use std::sync::LazyLock;
 use std::{env, process, thread};
 
 pub(super) use self::confine::wrap;
-pub(super) use self::spaces::{Forbidden, Spaces};
+pub(super) use self::namespaces::{Forbidden, Namespaces};
 
 const MAKE_FLAG: &str = "--belay-namespaces";
 const CONFINE_FLAG: &str = "--belay-confine";
@@ -24,7 +24,7 @@ const CANNOT_RUN: i32 = 126;
 /// In a process that was started for one of the two jobs, does it and never returns.
 pub(crate) fn enter() {
     match env::args_os().nth(1).as_deref().and_then(OsStr::to_str) {
-        Some(MAKE_FLAG) => process::exit(spaces::serve().is_err().into()),
+        Some(MAKE_FLAG) => process::exit(namespaces::serve().is_err().into()),
         Some(CONFINE_FLAG) => {
             let Err(error) = confine::serve();
             eprintln!("belay: cannot enter the sandbox, so nothing was run: {error:#}");

@@ -57,8 +57,11 @@ fn grant(
     wanted: BitFlags<AccessFs>,
     rules: &[(OsString, Show)],
 ) -> Result<()> {
+    if wanted.is_empty() {
+        return Ok(());
+    }
     // What has gone, or has become a link, gets no rights.
-    let Some(file) = (!wanted.is_empty()).then(|| open(path).ok()).flatten() else { return Ok(()) };
+    let Ok(file) = open(path) else { return Ok(()) };
     let allowed = match kind(&file)? {
         FileType::Symlink => return Ok(()),
         FileType::Directory => {

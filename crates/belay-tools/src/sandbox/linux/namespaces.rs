@@ -26,7 +26,7 @@ use crate::sandbox::plan::{Plan, Show};
 #[error("cannot make namespaces: {0}")]
 pub(in crate::sandbox) struct Forbidden(pub String);
 
-pub(in crate::sandbox) struct Spaces {
+pub(in crate::sandbox) struct Namespaces {
     user: Arc<OwnedFd>,
     mount: OwnedFd,
     net: Arc<OwnedFd>,
@@ -44,12 +44,12 @@ enum News {
     Failed(String),
 }
 
-impl Spaces {
+impl Namespaces {
     /// A new view, with the users and the loopback of `earlier` if there is one. This blocks.
     pub fn make(program: &Path, plan: &Plan, earlier: Option<&Self>) -> Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
         let mounts: Vec<_> = plan.mounts().map(|(path, show)| (path.as_os_str(), show)).collect();
-        send(&socket, &mounts, &Vec::from_iter(earlier.map(|spaces| spaces.user.as_fd())))?;
+        send(&socket, &mounts, &Vec::from_iter(earlier.map(|namespaces| namespaces.user.as_fd())))?;
         let mut maker = Command::new(program)
             .arg(MAKE_FLAG)
             .env_clear()
@@ -124,7 +124,7 @@ fn map_ids(process: &OwnedFd) -> io::Result<()> {
 /// The maker's side.
 pub(super) fn serve() -> Result<()> {
     match make() {
-        Ok(spaces) => send(io::stdin(), &News::Made, &spaces.each_ref().map(AsFd::as_fd)),
+        Ok(namespaces) => send(io::stdin(), &News::Made, &namespaces.each_ref().map(AsFd::as_fd)),
         Err(error) => match error.downcast() {
             Ok(Forbidden(why)) => send(io::stdin(), &News::Forbidden(why), &[]),
             Err(error) => send(io::stdin(), &News::Failed(format!("{error:#}")), &[]),
