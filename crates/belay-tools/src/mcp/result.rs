@@ -10,6 +10,7 @@ use belay::{Excerpt, Output, PodContext};
 use rmcp::model::{ContentBlock, ResourceContents, ServerResult};
 
 use crate::files::image_part;
+use crate::shell::create_output;
 
 /// The most text that the model gets from one call.
 const MAX_TEXT: usize = 50 << 10;
@@ -73,10 +74,9 @@ pub fn bounded(text: &str, pod: &PodContext) -> String {
     if text.len() <= MAX_TEXT {
         return text.into();
     }
-    let save = || {
-        let path = pod.output_dir()?.join(format!("mcp-{:08x}.txt", fastrand::u32(..)));
-        std::fs::File::create_new(&path)?.write_all(text.as_bytes()).map(|()| path)
-    };
-    let saved = save().map(|path| format!("\n[All of it is in {}.]", path.display()));
+    let saved = create_output(pod, "mcp-").and_then(|(mut file, path)| {
+        file.write_all(text.as_bytes())?;
+        Ok(format!("\n[All of it is in {}.]", path.display()))
+    });
     Excerpt::of(text, MAX_TEXT) + &saved.unwrap_or_default()
 }

@@ -55,6 +55,13 @@ async fn results_errors_and_images_reach_the_model() {
     let cut = rig.ok("s__echo", json!({"content": [{"type": "text", "text": long}]})).await;
     let path = cut.rsplit_once("is in ").unwrap().1.trim_end_matches(".]");
     assert!(cut.len() < 52 << 10 && rig.get(path) == long);
+    // The oldest files make room for new ones.
+    let (long, kept) = (&long[..60_000], 2 * belay::MAX_JOBS);
+    for _ in 0..kept {
+        rig.ok("s__echo", json!({"content": [{"type": "text", "text": long}]})).await;
+    }
+    let folder = std::path::Path::new(path).parent().unwrap();
+    assert_eq!(folder.read_dir().unwrap().count(), kept);
 }
 
 async fn cancel_slow_call(rig: &mut Rig) {
