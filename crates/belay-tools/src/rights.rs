@@ -51,7 +51,8 @@ pub struct Rights {
     pub read: Vec<PathBuf>,
     /// What it has delegated to children, and only reads meanwhile.
     pub delegated: Vec<PathBuf>,
-    /// What it may not even ask to read, such as belay's home.
+    /// What it may not even ask to read, such as belay's home. Only `folder` and `read` can open a
+    /// part of it.
     pub hidden: Vec<PathBuf>,
     /// Files that decide what runs outside the sandbox, besides git's and belay's own. It changes
     /// them only if a user allows it.

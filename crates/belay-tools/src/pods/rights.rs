@@ -6,6 +6,7 @@ use belay::{Child, PodContext, is_within};
 
 use super::{Delegation, worktree};
 use crate::rights::{Approve, Rights, RightsOf};
+use crate::scope::{absolute, keep_hidden, resolve};
 
 /// The rights of `pod`, in a tree whose root has those that `of_root` gives.
 pub(crate) fn in_tree(of_root: &RightsOf, worktrees: Option<&Path>, pod: &PodContext) -> Rights {
@@ -24,7 +25,7 @@ pub(crate) fn in_tree(of_root: &RightsOf, worktrees: Option<&Path>, pod: &PodCon
 }
 
 fn inherited(of_root: &RightsOf, pod: &PodContext) -> Rights {
-    let Some(parent) = pod.parent() else { return of_root(pod) };
+    let Some(parent) = pod.parent() else { return keep_hidden(of_root(pod)) };
     narrowed(inherited(of_root, parent), parent.children().get(pod.name()).ok())
 }
 
@@ -32,14 +33,15 @@ fn narrowed(mut parent: Rights, child: Option<Child>) -> Rights {
     let worktree = child.as_ref().and_then(|child| Delegation::of(child).worktree);
     let mut scope = child.map(|child| child.scope).unwrap_or_default();
     // The parent's own rights may have shrunk since.
-    let real = |root: &Path| crate::scope::resolve(&parent.folder, root).ok();
+    let real = |root: &Path| resolve(&parent.folder, root).ok();
     let roots = Vec::from_iter(parent.write.iter().filter_map(|root| real(root)));
     let is_free = parent.approve == Approve::All && !parent.is_child;
     scope.retain(|path| is_free || roots.iter().any(|root| path.starts_with(root)));
 
-    // What a child writes, its root reads.
+    // It reads what its root writes: by the same names, or a link that a command put in the place
+    // of one would be followed.
     if !parent.is_child {
-        parent.read.extend(roots);
+        parent.read.extend(parent.write.iter().flat_map(|root| absolute(&parent.folder, root)));
         parent.read.push(parent.folder.clone());
     }
     let (folder, write) = worktree.map_or((parent.folder, scope), |own| (own.clone(), vec![own]));

@@ -40,6 +40,27 @@ pub(crate) enum Access {
     Write,
 }
 
+fn hidden(rights: &Rights) -> Vec<PathBuf> {
+    [&rights.hidden[..], &[belay::spare_socket_dir()]].concat()
+}
+
+/// A root's `rights` without the folders to write that lie in hidden ones: being deeper, their
+/// rules would stand. Its working folder may lie there, as a child's worktree does.
+pub(crate) fn keep_hidden(mut rights: Rights) -> Rights {
+    if rights.write.iter().all(|root| *root == rights.folder) {
+        return rights;
+    }
+    let real = |path: &Path| resolve(&rights.folder, path).unwrap_or_else(|_| path.into());
+    let hidden = Vec::from_iter(hidden(&rights).iter().map(|path| real(path)));
+    let folder = real(Path::new("."));
+    rights.write.retain(|root| {
+        let root = real(root);
+        let mut above = root.ancestors().take_while(|dir| *dir != folder);
+        !above.any(|dir| hidden.iter().any(|hidden| hidden == dir))
+    });
+    rights
+}
+
 #[derive(Debug)]
 pub(crate) struct Layout {
     /// With real paths.
@@ -86,7 +107,7 @@ impl Layout {
             write,
             read,
             delegated: real(&rights.delegated)?,
-            hidden: real(&[&rights.hidden[..], &[belay::spare_socket_dir()]].concat())?,
+            hidden: real(&hidden(rights))?,
             folder: folder.clone(),
             ..rights.clone()
         };

@@ -18,8 +18,8 @@ use anyhow::{Context, Result, bail};
 use belay::{Cx, PodContext};
 use tempfile::TempDir;
 
-pub(crate) use self::layout::{Access, Layout, Need, Standing};
-pub(crate) use self::place::{Place, resolve};
+pub(crate) use self::layout::{Access, Layout, Need, Standing, keep_hidden};
+pub(crate) use self::place::{Place, absolute, resolve};
 use crate::lock;
 use crate::rights::{Approve, Rights, RightsOf};
 

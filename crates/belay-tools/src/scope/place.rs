@@ -24,16 +24,20 @@ pub(crate) fn resolve(folder: &Path, path: &Path) -> io::Result<PathBuf> {
     trace(folder, path).map(|(real, _)| real)
 }
 
+/// As [`resolve`], but with its links and `..` left in.
+pub(crate) fn absolute(folder: &Path, path: &Path) -> io::Result<PathBuf> {
+    let in_home =
+        path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    std::path::absolute(in_home.unwrap_or_else(|| folder.join(path)))
+}
+
 /// Links, each with what it says.
 pub(super) type Links = Vec<(PathBuf, PathBuf)>;
 
 /// As [`resolve`], with the links that were followed.
 pub(super) fn trace(folder: &Path, path: &Path) -> io::Result<(PathBuf, Links)> {
-    let in_home =
-        path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    let path = in_home.unwrap_or_else(|| folder.join(path));
     let (mut real, mut links) = Default::default();
-    follow(&mut real, &std::path::absolute(path)?, &mut links)?;
+    follow(&mut real, &absolute(folder, path)?, &mut links)?;
     Ok((real, links))
 }
 

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use belay::call::Keepers;
+use belay::model::scripted::{Script, Step};
+use belay::{Caps, EventKind};
 use belay_tools::{Coding, Rights, Support};
 use libtest_mimic::Trial;
 use serde_json::json;
@@ -16,6 +18,8 @@ pub fn trials() -> Vec<Trial> {
         what_is_delegated_is_read_only_until_it_is_given_back,
         it_writes_only_its_part_of_the_folder,
         writers_are_those_that_can_write_there,
+        a_folder_inside_a_hidden_one_stays_hidden,
+        a_link_in_place_of_a_folder_gives_a_child_nothing,
     ];
     trials.into_iter().map(|trial| trial.with_ignored_flag(!is_whole)).collect()
 }
@@ -24,6 +28,8 @@ struct Pod {
     rig: Rig,
     coding: Coding,
     rights: Arc<Mutex<Rights>>,
+    /// The model of its child, which runs `look.sh`.
+    child: Script,
 }
 
 impl Pod {
@@ -31,13 +37,23 @@ impl Pod {
         let rights = Arc::new(Mutex::new(Rights::new("/")));
         let shared = rights.clone();
         let coding = Coding::new(move |_| shared.lock().unwrap().clone());
-        let equipped = coding.clone();
-        let rig = Rig::with(move |pod, _| equipped.install(pod)).await;
+        let look = Step::call("bash", json!({"command": "sh look.sh"}));
+        let child = Script::new([look, Step::text("ok")]);
+        let (equipped, model) = (coding.clone(), child.model());
+        let rig = Rig::with(move |pod, _| {
+            let (coding, model) = (equipped.clone(), model.clone());
+            equipped.install(pod).children(Caps::default(), move |_, child| {
+                std::future::ready(Ok(
+                    coding.install(belay::Pod::builder(child.name, model.clone()))
+                ))
+            })
+        })
+        .await;
         *rights.lock().unwrap() = Rights::new(&rig.folder);
         for file in ["a/deep/x", "b/x", "x"] {
             rig.put(file, "old");
         }
-        Self { rig, coding, rights }
+        Self { rig, coding, rights, child }
     }
 
     fn change(&self, change: impl FnOnce(&mut Rights)) {
@@ -50,6 +66,14 @@ impl Pod {
 
     async fn cannot(&mut self, command: &str) -> String {
         self.rig.error("bash", json!({ "command": command })).await
+    }
+
+    /// The last message of a new child that has run `command`.
+    async fn child_is_told(&mut self, command: &str) -> String {
+        self.rig.put("look.sh", command);
+        self.rig.begin(Step::call("spawn_pod", json!({"name": "c", "task": "Look."}))).await;
+        self.rig.until(|event| matches!(event, EventKind::PodEvent { .. }).then_some(())).await;
+        format!("{:?}", self.child.requests()[1].messages().last().unwrap())
     }
 
     fn writers(&self, path: &str) -> Vec<u64> {
@@ -111,5 +135,35 @@ async fn writers_are_those_that_can_write_there() {
     assert_eq!(pod.writers("../elsewhere"), [0; 0]);
     pod.rig.ok("jobs", json!({"action": "stop", "id": 1})).await;
     assert_eq!(pod.writers("a"), [3]);
+    pod.rig.stop().await;
+}
+
+async fn a_folder_inside_a_hidden_one_stays_hidden() {
+    let mut pod = Pod::new().await;
+    pod.rig.put("../home/pods/x", "secret");
+    pod.rig.put("../more/x", "public");
+    pod.change(|rights| {
+        rights.hidden = vec!["../home".into(), "a".into()];
+        rights.write.extend(["../home/pods", "a/deep", "../more"].map(Into::into));
+    });
+    for path in ["../home/pods/x", "a/deep/x"] {
+        pod.cannot(&format!("cat {path}")).await;
+        pod.cannot(&format!("touch {path}")).await;
+        let told = pod.rig.ends(belay::Outcome::Denied, "read", json!({ "path": path })).await;
+        assert_has(told, "is hidden");
+    }
+    let told = pod.child_is_told("cat ../home/pods/x ../more/x").await;
+    assert!(told.contains("public") && !told.contains("secret"), "{told}");
+    pod.rig.stop().await;
+}
+
+async fn a_link_in_place_of_a_folder_gives_a_child_nothing() {
+    let mut pod = Pod::new().await;
+    pod.rig.put("../other/x", "secret");
+    pod.rig.put("x", "public");
+    pod.change(|rights| rights.write.push("b".into()));
+    pod.can("rm -r b && ln -s ../other b").await;
+    let told = pod.child_is_told("cat ../other/x x").await;
+    assert!(told.contains("public") && !told.contains("secret"), "{told}");
     pod.rig.stop().await;
 }

@@ -209,7 +209,9 @@ fn talk_to_a_pods_socket() {
             let dial = format!("./probe dial {socket} {ask} | grep idle");
             stage.only_unconfined([&dial], || {
                 stage.expect("--allow-net", [&dial], "error");
-                stage.expect(&format!("--add-dir={}", around.display()), [&dial], "error");
+                for dir in [around, std::path::Path::new(&socket).parent().unwrap()] {
+                    stage.expect(&format!("--add-dir={}", dir.display()), [&dial], "error");
+                }
             });
         }
     }
