@@ -81,7 +81,9 @@ impl<T: Send + 'static> Group<T> {
         if members.interrupted {
             handle.interrupt();
         }
-        (0..members.cancels).for_each(|_| handle.cancel());
+        for _ in 0..members.cancels {
+            handle.cancel();
+        }
         members.open.insert(index, handle.clone());
     }
 
@@ -167,7 +169,9 @@ impl GroupHandle {
         let open: Vec<Handle> = {
             let mut members = lock(&self.0);
             members.interrupted = true;
-            members.cancels = (members.cancels + u8::from(matches!(ask, Ask::Cancel))).min(2);
+            if matches!(ask, Ask::Cancel) && members.cancels < 2 {
+                members.cancels += 1;
+            }
             members.open.values().cloned().collect()
         };
         // Mark all, then wake. Last first, as a call can notice its mark without being woken, and

@@ -21,10 +21,10 @@ mod cx;
 mod entry;
 mod group;
 mod handle;
-mod keeper;
 #[cfg(test)]
 #[cfg(belay_loom)]
-mod models;
+mod interleavings;
+mod keeper;
 mod panics;
 mod report;
 mod run;
@@ -40,7 +40,8 @@ pub use handle::Handle;
 pub use keeper::{Child, Command, Exit, Keepers, Stdio};
 pub use panics::{Panic, catch_async};
 pub use report::{HookRun, Interrupted, Late, Outcome, Report};
-pub use task::{DEFAULT_GRACE, Label, Strategy, Task, Verdict};
+pub use run::Verdict;
+pub use task::{DEFAULT_GRACE, Label, Strategy, Task};
 pub use window::Cause;
 pub use worker::Worker;
 

@@ -22,8 +22,10 @@ pub struct Panic {
 
 impl fmt::Display for Panic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "panicked: {}", self.message)?;
-        self.place.iter().try_for_each(|place| write!(f, " (at {place})"))
+        match &self.place {
+            Some(place) => write!(f, "panicked: {} (at {place})", self.message),
+            None => write!(f, "panicked: {}", self.message),
+        }
     }
 }
 

@@ -15,7 +15,6 @@ use crate::cx::Cx;
 use crate::panics::catch_async;
 use crate::report::{Force, HookRun, Interrupted, Late, Outcome, Report};
 use crate::sync::{Mutex, lock};
-use crate::task::Verdict;
 use crate::window::{Ask, CLOSED, Cause, INTERRUPTED, Window};
 
 /// How long killed processes may take to disappear before their call is abandoned.
@@ -27,6 +26,17 @@ const SLACK: Duration = Duration::from_millis(100);
 pub(crate) type Work<T> = Box<dyn FnOnce(Cx) -> BoxFuture<'static, Result<T>> + Send>;
 pub(crate) type Hook = Box<dyn FnOnce() -> BoxFuture<'static, Result<HookRun>> + Send>;
 pub(crate) type Guard<T> = BoxFuture<'static, Result<Verdict<T>>>;
+
+/// What a [guard](crate::Task::guard) decides.
+#[derive(Debug)]
+pub enum Verdict<T> {
+    /// Open the window and run the tool.
+    Allow,
+    /// Refuse, for this reason.
+    Deny(String),
+    /// Answer in the tool's place.
+    Answer(T),
+}
 
 /// What the runner shares with the waiter, which may have to report in its place.
 pub(crate) struct Progress<T> {
@@ -46,7 +56,7 @@ pub(crate) struct Runner<T> {
     pub guard: Option<Guard<T>>,
     pub work: Work<T>,
     pub hook: Option<Hook>,
-    pub limit: Option<Duration>,
+    pub timeout: Option<Duration>,
     pub shared: Shared<T>,
 }
 
@@ -67,7 +77,7 @@ impl<T> Runner<T> {
 
     /// `None` if the waiter has given up on the hook and taken the outcome.
     async fn call(self) -> Option<Report<T>> {
-        let Self { cx, guard, work, hook, limit, shared } = self;
+        let Self { cx, guard, work, hook, timeout, shared } = self;
         if let Some(guard) = guard
             && let Some(outcome) = intercept(&cx, guard).await
         {
@@ -76,7 +86,7 @@ impl<T> Runner<T> {
         }
 
         cx.window.open();
-        if let Some(limit) = limit {
+        if let Some(limit) = timeout {
             tokio::spawn(time_out(cx.window.clone(), Instant::now(), limit));
             rouse_runtime();
         }

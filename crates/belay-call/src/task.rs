@@ -16,7 +16,7 @@ use crate::cx::Cx;
 use crate::handle::Handle;
 use crate::panics::Panic;
 use crate::report::{HookRun, Outcome, Report};
-use crate::run::{self, Guard, Hook, Runner, Work};
+use crate::run::{self, Guard, Hook, Runner, Verdict, Work};
 use crate::window::{Ask, Cause};
 
 /// How long an interrupted call may take to stop, unless [`Task::grace`] says otherwise.
@@ -32,17 +32,6 @@ pub enum Strategy {
     Task,
     /// On a thread of its own, where it may block. One that will not stop is abandoned.
     Thread,
-}
-
-/// What a [guard](Task::guard) decides.
-#[derive(Debug)]
-pub enum Verdict<T> {
-    /// Open the window and run the tool.
-    Allow,
-    /// Refuse, for this reason.
-    Deny(String),
-    /// Answer in the tool's place.
-    Answer(T),
 }
 
 /// The fields of a call's trace span.
@@ -237,8 +226,7 @@ impl<T: Send + 'static> Plan<T> {
         });
         let has_hook = hook.is_some();
         let (publish, mut published) = oneshot::channel();
-        let runner =
-            Runner { cx: cx.clone(), guard, work, hook, limit: timeout, shared: shared.clone() };
+        let runner = Runner { cx: cx.clone(), guard, work, hook, timeout, shared: shared.clone() };
         let call = runner.run(publish);
         let inline = match strategy {
             Strategy::Inline => Some(call),

@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use super::pool::{Keepers, Process};
+use super::idle::{Idle, Process};
 use super::protocol::{News, Order, Signalled, line};
 use crate::Result;
 use crate::cx::Cx;
@@ -31,7 +31,8 @@ pub struct Exit {
 /// A command and all that it starts. Dropping it ends them: TERM, and KILL after the grace.
 #[derive(Debug)]
 pub struct Child {
-    pool: Keepers,
+    /// Where its keeper goes afterwards.
+    idle: Idle,
     /// `None` only while it is dropped.
     keeper: Option<(FramedRead<UnixStream, LinesCodec>, Process)>,
     /// The command's status, and whether it had been signalled when it ended.
@@ -44,14 +45,14 @@ pub struct Child {
 
 impl Child {
     pub(super) fn new(
-        pool: Keepers,
+        idle: Idle,
         lifeline: std::os::unix::net::UnixStream,
         process: Process,
     ) -> io::Result<Self> {
         let codec = LinesCodec::new_with_max_length(1 << 20);
         let lines = FramedRead::with_capacity(UnixStream::from_std(lifeline)?, codec, 256);
         let keeper = Some((lines, process));
-        Ok(Self { pool, keeper, exited: None, failure: None, signalled: None, empty: false })
+        Ok(Self { idle, keeper, exited: None, failure: None, signalled: None, empty: false })
     }
 
     /// Waits for the command itself, whatever it leaves behind.
@@ -121,11 +122,11 @@ impl Child {
             let Some(Ok(line)) = lines.next().await else { bail!(KEEPER_GONE) };
             match serde_json::from_str(&line)? {
                 News::Failed(why) => (self.failure, self.empty) = (Some(why), true),
-                News::Exited { status, stopped, alone } => {
-                    self.exited = Some((ExitStatus::from_raw(status), stopped.is_some()));
-                    (self.signalled, self.empty) = (stopped, alone);
+                News::Exited { status, signalled, alone } => {
+                    self.exited = Some((ExitStatus::from_raw(status), signalled.is_some()));
+                    (self.signalled, self.empty) = (signalled, alone);
                 }
-                News::Empty { stopped } => (self.signalled, self.empty) = (stopped, true),
+                News::Empty { signalled } => (self.signalled, self.empty) = (signalled, true),
             }
         }
         self.failure.clone().map_or(Ok(()), |why| bail!(why))
@@ -152,7 +153,7 @@ impl Drop for Child {
             && self.empty
             && let Ok(lifeline) = lines.into_inner().into_std()
         {
-            self.pool.give_back(lifeline, process);
+            self.idle.put(lifeline, process);
         }
     }
 }

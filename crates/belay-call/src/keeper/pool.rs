@@ -1,4 +1,4 @@
-//! Starts keepers, and holds a few idle ones so that a command need not wait for one.
+//! Starts keepers, and hands them commands.
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -6,83 +6,54 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::{env, process, thread};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, process};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 use super::child::Child;
-use super::protocol::{Command, Order, line};
+use super::command::{Command, Stdio};
+use super::idle::{Idle, Process};
+use super::protocol::{FLAG, Order, line};
 use crate::Result;
 use crate::cx::Cx;
-use crate::entry::{KEEPER_FLAG, own_program};
 
-const MAX_IDLE: usize = 4;
-
-/// A command's standard streams.
-#[derive(Debug)]
-pub struct Stdio {
-    /// What it reads.
-    pub stdin: OwnedFd,
-    /// Where it prints.
-    pub stdout: OwnedFd,
-    /// Where it prints errors.
-    pub stderr: OwnedFd,
-}
-
-impl Stdio {
-    /// No input, and both outputs in order in the pipe that is returned.
-    pub fn captured() -> io::Result<(Self, tokio::net::unix::pipe::Receiver)> {
-        let (reader, writer) = io::pipe()?;
-        let stdin = std::fs::File::open("/dev/null")?.into();
-        let stdio = Self { stdin, stdout: writer.try_clone()?.into(), stderr: writer.into() };
-        Ok((stdio, tokio::net::unix::pipe::Receiver::from_owned_fd(reader.into())?))
-    }
-}
+/// Whether this program has called [`enter`](crate::enter).
+pub(crate) static ENTERED: AtomicBool = AtomicBool::new(false);
 
 /// Runs commands and workers, each under a keeper process. Clones share their idle keepers.
 #[derive(Clone, Debug)]
-pub struct Keepers(Arc<Pool>);
-
-#[derive(Debug)]
-struct Pool {
+pub struct Keepers {
     helper: Option<PathBuf>,
-    idle: Mutex<Vec<(UnixStream, Process)>>,
+    idle: Idle,
 }
 
 impl Default for Keepers {
     /// Keepers that are this program, executed again. It must call [`enter`](crate::enter).
     fn default() -> Self {
-        static OWN: LazyLock<Keepers> = LazyLock::new(|| Keepers::new(None));
-        OWN.clone()
+        static IDLE: LazyLock<Idle> = LazyLock::new(Idle::default);
+        Self { helper: None, idle: IDLE.clone() }
     }
 }
 
 impl Keepers {
-    fn new(helper: Option<PathBuf>) -> Self {
-        Self(Arc::new(Pool { helper, idle: Mutex::default() }))
-    }
-
     /// Keepers and workers that are `helper`, a program that calls [`enter`](crate::enter).
     pub fn with_helper(helper: impl Into<PathBuf>) -> Self {
-        Self::new(Some(helper.into()))
+        Self { helper: Some(helper.into()), idle: Idle::default() }
     }
 
     /// The program that is started as a keeper or a worker.
     pub fn program(&self) -> Result<PathBuf> {
-        self.0.helper.clone().map_or_else(own_program, Ok)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<(UnixStream, Process)>> {
-        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.helper.clone().map_or_else(own_program, Ok)
     }
 
     /// Starts a keeper ahead of need, unless one is idle.
     pub fn warm_up(&self) -> Result<()> {
-        if self.idle().is_empty() {
+        if self.idle.is_empty() {
             let (lifeline, process) = self.start()?;
-            self.give_back(lifeline, process);
+            self.idle.put(lifeline, process);
         }
         Ok(())
     }
@@ -102,7 +73,7 @@ impl Keepers {
     ) -> Result<Child> {
         let order = line(&Order::Spawn { command, grace: cx.grace })?;
         let (lifeline, process, sent) = loop {
-            let idle = self.idle().pop();
+            let idle = self.idle.take();
             let is_new = idle.is_none();
             let (lifeline, process) = idle.map_or_else(|| self.start(), Ok)?;
             // Short of the newline, the keeper acts on nothing.
@@ -112,7 +83,7 @@ impl Keepers {
                 Err(_) => {} // It was killed while it was idle.
             }
         };
-        let mut child = Child::new(self.clone(), lifeline, process)?;
+        let mut child = Child::new(self.idle.clone(), lifeline, process)?;
         gate()?;
         child.send(&order[sent..]).await.context("the keeper ended before its command began")?;
         Ok(child)
@@ -128,7 +99,7 @@ impl Keepers {
         });
         let child = process::Command::new(&program)
             .arg0("belay-keeper")
-            .arg(KEEPER_FLAG)
+            .arg(FLAG)
             .env_clear()
             .envs(loader)
             .stdin(OwnedFd::from(far_end))
@@ -138,13 +109,17 @@ impl Keepers {
             .with_context(|| format!("cannot start {} as a keeper", program.display()))?;
         Ok((lifeline, Process(Some(child))))
     }
+}
 
-    pub(super) fn give_back(&self, lifeline: UnixStream, process: Process) {
-        let mut idle = self.idle();
-        if idle.len() < MAX_IDLE {
-            idle.push((lifeline, process));
-        }
-    }
+/// This program, if executing it again is known not to run its `main` a second time.
+fn own_program() -> Result<PathBuf> {
+    ensure!(
+        ENTERED.load(Ordering::Acquire),
+        "commands and workers need `enter` to be called at the top of `main`, \
+         or a helper executable (`Keepers::with_helper`)"
+    );
+    // The link stays good when the file is replaced by an upgrade.
+    Ok(if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? })
 }
 
 fn send_with(lifeline: &UnixStream, bytes: &[u8], stdio: &Stdio) -> io::Result<usize> {
@@ -153,17 +128,4 @@ fn send_with(lifeline: &UnixStream, bytes: &[u8], stdio: &Stdio) -> io::Result<u
     let mut extra = SendAncillaryBuffer::new(&mut space);
     extra.push(SendAncillaryMessage::ScmRights(&descriptors));
     Ok(sendmsg(lifeline, &[IoSlice::new(bytes)], &mut extra, SendFlags::empty())?)
-}
-
-/// A keeper's process, which exits by itself when its lifeline closes.
-#[derive(Debug)]
-pub(super) struct Process(Option<process::Child>);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        if let Some(mut keeper) = self.0.take() {
-            // A thread, because a library must not take over SIGCHLD. Without one, a zombie stays.
-            let _ = thread::Builder::new().stack_size(64 << 10).spawn(move || keeper.wait());
-        }
-    }
 }

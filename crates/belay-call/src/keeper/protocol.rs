@@ -1,37 +1,13 @@
 //! What host and keeper say on the lifeline: one JSON value a line.
 
-use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A program to run under a keeper.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Command {
-    /// Looked up in the `PATH` of `env`, unless it has a slash.
-    pub program: OsString,
-    /// Its arguments.
-    pub args: Vec<OsString>,
-    /// Its whole environment.
-    pub env: Vec<(OsString, OsString)>,
-    /// Its working folder.
-    pub dir: OsString,
-}
+use super::command::Command;
 
-impl Command {
-    /// `program` with this process's environment and working folder.
-    pub fn new(
-        program: impl Into<OsString>,
-        args: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> Self {
-        Self {
-            program: program.into(),
-            args: args.into_iter().map(Into::into).collect(),
-            env: std::env::vars_os().collect(),
-            dir: std::env::current_dir().map_or_else(|_| "/".into(), Into::into),
-        }
-    }
-}
+/// The argument that makes a program a keeper.
+pub(crate) const FLAG: &str = "--belay-keeper";
 
 /// A keeper runs one command at a time, and takes the next once it has no descendants.
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,15 +26,15 @@ pub(super) enum Order {
 pub(super) enum News {
     /// The command could not be started.
     Failed(String),
-    /// The command itself has ended. `stopped` if it had been signalled by then, and `alone` if
-    /// it left nothing behind; otherwise `Empty` follows some time.
+    /// The command itself has ended. `signalled` is what it had been sent by then. Unless it is
+    /// `alone`, it left processes behind, and `Empty` follows some time.
     Exited {
         status: i32,
-        stopped: Option<Signalled>,
+        signalled: Option<Signalled>,
         alone: bool,
     },
     Empty {
-        stopped: Option<Signalled>,
+        signalled: Option<Signalled>,
     },
 }
 

@@ -17,20 +17,23 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::process::{Pid, Signal, WaitOptions, setsid, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
+use super::command::Command;
 use super::descendants;
-use super::protocol::{Command, News, Order, Signalled, line};
+use super::protocol::{News, Order, Signalled, line};
 use crate::Result;
 
 /// How soon KILL is repeated, for processes forked meanwhile. It doubles, since a process of
 /// another user or one stuck in the kernel may never go.
 const FIRST_SWEEP: Duration = Duration::from_millis(5);
 const LAST_SWEEP: Duration = Duration::from_secs(5);
+/// How often orphans are looked for, since nothing announces their end.
+const ORPHAN_POLL: Duration = Duration::from_millis(50);
 
 /// A command with all that it started.
 struct Family {
     command: Pid,
     grace: Duration,
-    stopped: Option<Signalled>,
+    signalled: Option<Signalled>,
     kill_at: Option<Instant>,
     sweep: Duration,
 }
@@ -51,22 +54,22 @@ pub(crate) fn serve() -> Result<()> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         rustix::thread::set_name(c"belay-keeper")?;
     }
-    let (mut signalled, alarm) = UnixStream::pair()?;
+    let (mut alarm, ringer) = UnixStream::pair()?;
     let told_to_quit = Arc::new(AtomicBool::new(false));
     for signal in [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         if signal != SIGCHLD {
             signal_hook::flag::register(signal, told_to_quit.clone())?;
         }
-        signal_hook::low_level::pipe::register(signal, alarm.try_clone()?)?;
+        signal_hook::low_level::pipe::register(signal, ringer.try_clone()?)?;
     }
-    signalled.set_nonblocking(true)?;
+    alarm.set_nonblocking(true)?;
 
     let lifeline = Some(io::stdin().as_fd().try_clone_to_owned()?.into());
     let mut keeper = Keeper { lifeline, unread: Vec::new(), descriptors: Vec::new(), family: None };
     let mut quitting = false;
     while !quitting || keeper.family.is_some() {
-        let has_orders = keeper.sleep(&signalled)?;
-        let _ = signalled.read(&mut [0; 256]);
+        let has_orders = keeper.sleep(&alarm)?;
+        let _ = alarm.read(&mut [0; 256]);
         // First, so that a command which ended by itself is never reported as stopped.
         keeper.reap();
         if has_orders && keeper.take_orders().is_err() {
@@ -87,14 +90,13 @@ pub(crate) fn serve() -> Result<()> {
 
 impl Keeper {
     /// Sleeps until something is due, and says whether the lifeline can be read.
-    fn sleep(&self, signalled: &UnixStream) -> Result<bool> {
+    fn sleep(&self, alarm: &UnixStream) -> Result<bool> {
         let family = self.family.as_ref();
         let kill_in = family.and_then(|family| Some(family.kill_at? - Instant::now()));
-        // Nothing announces the end of an orphan.
-        let orphans = family.filter(|family| descendants::any_orphans(family.command));
-        let limit = kill_in.into_iter().chain(orphans.map(|_| Duration::from_millis(50))).min();
+        let has_orphans = family.is_some_and(|family| descendants::any_orphans(family.command));
+        let limit = [kill_in, has_orphans.then_some(ORPHAN_POLL)].into_iter().flatten().min();
         let limit = limit.map(Timespec::try_from).transpose()?;
-        let sockets = [signalled].into_iter().chain(&self.lifeline);
+        let sockets = [alarm].into_iter().chain(&self.lifeline);
         let mut sockets: Vec<_> =
             sockets.map(|socket| PollFd::new(socket, PollFlags::IN)).collect();
         match poll(&mut sockets, limit.as_ref()) {
@@ -137,7 +139,8 @@ impl Keeper {
         match start(&command, std::mem::take(&mut self.descriptors)) {
             Ok(command) => {
                 let sweep = FIRST_SWEEP;
-                self.family = Some(Family { command, grace, stopped: None, kill_at: None, sweep });
+                self.family =
+                    Some(Family { command, grace, signalled: None, kill_at: None, sweep });
             }
             Err(error) => {
                 let (program, dir) = (command.program.display(), command.dir.display());
@@ -147,7 +150,7 @@ impl Keeper {
     }
 
     fn reap(&mut self) {
-        let Some(Family { command, stopped, .. }) = self.family else { return };
+        let Some(Family { command, signalled, .. }) = self.family else { return };
         let mut status = None;
         let alone = loop {
             match wait(WaitOptions::NOHANG) {
@@ -158,8 +161,8 @@ impl Keeper {
             }
         };
         match status {
-            Some(status) => self.tell(&News::Exited { status, stopped, alone }),
-            None if alone => self.tell(&News::Empty { stopped }),
+            Some(status) => self.tell(&News::Exited { status, signalled, alone }),
+            None if alone => self.tell(&News::Empty { signalled }),
             None => {}
         }
         if alone {
@@ -193,8 +196,8 @@ fn start(command: &Command, descriptors: Vec<OwnedFd>) -> Result<Pid> {
 
 impl Family {
     fn stop(&mut self) {
-        if self.stopped.is_none() {
-            self.stopped = Some(Signalled::Term);
+        if self.signalled.is_none() {
+            self.signalled = Some(Signalled::Term);
             self.kill_at = Instant::now().checked_add(self.grace);
             // A suspended process would not act on TERM.
             descendants::signal(self.command, &[Signal::TERM, Signal::CONT]);
@@ -202,7 +205,7 @@ impl Family {
     }
 
     fn kill(&mut self) {
-        self.stopped = Some(Signalled::Kill);
+        self.signalled = Some(Signalled::Kill);
         descendants::signal(self.command, &[Signal::KILL]);
         self.kill_at = Some(Instant::now() + self.sweep);
         self.sweep = (self.sweep * 2).min(LAST_SWEEP);

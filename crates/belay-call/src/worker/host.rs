@@ -14,10 +14,9 @@ use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
-use super::{MAX_MESSAGE, Returned, ToHost, ToWorker};
+use super::protocol::{FLAG, MAX_MESSAGE, Returned, ToHost, ToWorker};
 use crate::Result;
 use crate::cx::Cx;
-use crate::entry::WORKER_FLAG;
 use crate::keeper::{Child, Command, Keepers, Stdio, line};
 use crate::report::{HookRun, Interrupted};
 use crate::task::Task;
@@ -72,7 +71,7 @@ impl Link {
         socket.set_nonblocking(true)?;
         let (stdio, printed) = Stdio::captured()?;
         let stdio = Stdio { stdin: OwnedFd::from(far_end), ..stdio };
-        let command = Command::new(keepers.program()?, [WORKER_FLAG]);
+        let command = Command::new(keepers.program()?, [FLAG]);
         // Starting a worker is no effect: it commits for itself.
         let child = keepers.spawn_if(&cx, command, stdio, || Ok(())).await?;
         let codec = LinesCodec::new_with_max_length(MAX_MESSAGE);

@@ -4,23 +4,22 @@
 //! when the host, having closed the window, says that one is due.
 
 mod host;
+mod protocol;
 mod serve;
 
 use std::fmt;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::protocol::FLAG;
 pub(crate) use self::serve::serve;
 use crate::Result;
 use crate::cx::Cx;
 use crate::task::plainly;
-
-/// The most that a worker's result may take, as JSON.
-const MAX_MESSAGE: usize = 64 << 20;
 
 type Work = Box<dyn FnOnce(Value, Cx) -> BoxFuture<'static, Result<Value>>>;
 type Hook = Box<dyn FnOnce(Value) -> BoxFuture<'static, Result<()>>>;
@@ -84,33 +83,4 @@ impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Worker").field("name", &self.name).finish_non_exhaustive()
     }
-}
-
-#[derive(Serialize, Deserialize)]
-enum ToWorker {
-    Start { name: String, id: String, args: Value, interrupted: bool },
-    Interrupt,
-    Granted(bool),
-    RunHook,
-}
-
-#[derive(Serialize, Deserialize)]
-enum ToHost {
-    /// The worker's window is interrupted, which is news if the tool did that itself.
-    Interrupted,
-    Commit,
-    Output(String),
-    Returned {
-        result: Returned,
-        observed: bool,
-        has_hook: bool,
-    },
-    HookRan(Result<(), String>),
-}
-
-#[derive(Serialize, Deserialize)]
-enum Returned {
-    Ok(Value),
-    Error(String),
-    Interrupted(Option<String>),
 }

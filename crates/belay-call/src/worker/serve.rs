@@ -4,19 +4,21 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 
-use super::{Returned, ToHost, ToWorker, Worker};
+use super::Worker;
+use super::protocol::{Returned, ToHost, ToWorker};
 use crate::Result;
 use crate::cx::Cx;
 use crate::handle::Handle;
 use crate::keeper::line;
 use crate::panics::catch_async;
 use crate::report::Interrupted;
+use crate::sync::{Mutex, lock};
 use crate::window::{Ask, Cause, Window};
 
 struct Host {
@@ -29,7 +31,7 @@ struct Host {
 impl Host {
     fn send(&self, message: &ToHost) -> Result<()> {
         io::stdout().flush()?;
-        let mut socket = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut socket = lock(&self.socket);
         if self.window.state().interrupt.is_some() {
             socket.write_all(&line(&ToHost::Interrupted)?)?;
         }
@@ -37,7 +39,7 @@ impl Host {
     }
 
     fn commit(&self) -> bool {
-        let grants = self.grants.lock().unwrap_or_else(PoisonError::into_inner);
+        let grants = lock(&self.grants);
         let granted = self.send(&ToHost::Commit).is_ok() && grants.recv() == Ok(true);
         if !granted {
             self.window.mark(Ask::Interrupt(Cause::Asked));
