@@ -27,6 +27,7 @@
 mod catalogue;
 mod conversation;
 mod draft;
+mod effort;
 mod error;
 mod facts;
 #[cfg(feature = "fuzzing")]
@@ -37,12 +38,14 @@ mod message;
 mod model;
 mod options;
 mod presets;
+mod provider;
 mod retry;
 pub mod scripted;
 mod wire;
 
 pub use conversation::Conversation;
 pub use draft::{Draft, MAX_REPLY_BYTES, Progress};
+pub use effort::Effort;
 pub use error::{Error, ErrorKind};
 pub use facts::{Facts, LongContext, Price};
 pub use futures_util::future::BoxFuture;
@@ -50,8 +53,9 @@ pub use http::client::http_client;
 pub use message::{
     Arguments, Block, Image, Message, Native, Part, Stop, ToolCall, ToolResult, ToolSpec, Usage,
 };
-pub use model::{Model, Provider};
-pub use options::{ConfigError, Effort, ModelOptions};
+pub use model::Model;
+pub use options::{ConfigError, ModelOptions};
 pub use presets::KEY_VARIABLES;
+pub use provider::Provider;
 pub use retry::Retries;
 pub use secrecy::SecretString;

@@ -3,22 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-
 use crate::http::Remote;
-use crate::presets;
 use crate::retry::Backoff;
-use crate::{ConfigError, Conversation, Draft, Error, ModelOptions, Price, Retries, Stop, Usage};
-
-/// Something that answers conversations.
-pub trait Provider: Send + Sync + 'static {
-    /// Makes one attempt, filling `draft` as the reply arrives. Dropping the future cancels it.
-    fn reply<'a>(
-        &'a self,
-        conversation: &'a Conversation,
-        draft: &'a mut Draft<'_>,
-    ) -> BoxFuture<'a, Result<Stop, Error>>;
-}
+use crate::{
+    ConfigError, Conversation, Draft, Error, ModelOptions, Price, Provider, Retries, Stop, Usage,
+};
 
 /// A model to ask. Clones are cheap, and share their connections.
 #[derive(Clone)]
@@ -58,7 +47,7 @@ impl Model {
         options: &ModelOptions,
         variables: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, ConfigError> {
-        let (target, endpoint) = presets::resolve(options, &variables)?;
+        let (target, endpoint) = options.resolve(&variables)?;
         Ok(Self {
             id: target.id.as_str().into(),
             context_window: target.facts.context_window,

@@ -1,13 +1,16 @@
-//! How a model is chosen and set up.
+//! A model's settings, and how they become a target and an endpoint.
 
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Facts, presets};
+use crate::http::Endpoint;
+use crate::presets::{self, PRESETS, Preset};
+use crate::wire::{Target, Wire};
+use crate::{Effort, Facts};
 
 /// The settings of [`Model::open`](crate::Model::open).
 #[derive(Clone, Default)]
@@ -25,7 +28,7 @@ pub struct ModelOptions {
     /// How long a request may go without progress. Five minutes by default, and fifteen
     /// from [`Effort::High`] up.
     pub stall_timeout: Option<Duration>,
-    /// See [`Retries::at_most`](crate::Retries::at_most).
+    /// Replaces both counts of [`Retries`](crate::Retries).
     pub max_retries: Option<u32>,
     /// Overrides the catalogue.
     pub facts: Facts,
@@ -36,46 +39,6 @@ impl fmt::Debug for ModelOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut options = f.debug_struct("ModelOptions");
         options.field("model", &self.model).field("effort", &self.effort).finish_non_exhaustive()
-    }
-}
-
-/// How hard a model thinks. Which levels it accepts is up to the model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Effort {
-    /// No reasoning.
-    None,
-    /// The least reasoning.
-    Minimal,
-    /// Little reasoning.
-    Low,
-    /// Some reasoning.
-    Medium,
-    /// Much reasoning.
-    High,
-    /// More than `High`.
-    XHigh,
-    /// The most that the model offers.
-    Max,
-}
-
-impl Effort {
-    /// The tokens to think in, for models that take a budget.
-    pub(crate) fn budget(self) -> u64 {
-        match self {
-            Self::None => 0,
-            Self::Minimal => 1024,
-            Self::Low => 2048,
-            Self::Medium => 8192,
-            Self::High => 16_000,
-            Self::XHigh | Self::Max => 24_576,
-        }
-    }
-}
-
-impl fmt::Display for Effort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 
@@ -123,4 +86,102 @@ pub enum ConfigError {
     /// Not a level of [`Effort`].
     #[error("unknown effort `{0}`: use none, minimal, low, medium, high, xhigh or max")]
     Effort(String),
+}
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl ModelOptions {
+    /// Checks them, and works out what to send, and where.
+    pub(crate) fn resolve(
+        &self,
+        variables: Variables<'_>,
+    ) -> Result<(Target, Endpoint), ConfigError> {
+        let (preset, model) = choose(filled(self.model.as_deref()), variables)?;
+        let id = format!("{}/{model}", preset.name);
+        let base_url = filled(self.base_url.as_deref());
+        let url = url(base_url.unwrap_or(preset.base_url), preset.wire, model)?;
+
+        let key = key(self, preset, variables)?;
+        if key.is_none() && base_url.is_none() && !preset.is_local() {
+            return Err(ConfigError::MissingKey { model: id, variable: preset.key_variable });
+        }
+
+        let facts = self.facts.or(&preset.facts(model, base_url.is_none()));
+        let ModelOptions { effort, max_output_tokens, stall_timeout, .. } = *self;
+        // A model that thinks hard may show nothing for a long time.
+        let patience = Duration::from_mins(if effort >= Some(Effort::High) { 15 } else { 5 });
+        let stall_timeout = stall_timeout.unwrap_or(patience).min(Duration::from_hours(24));
+        if stall_timeout.is_zero() {
+            return Err(ConfigError::Zero("the stall timeout"));
+        } else if max_output_tokens == Some(0) {
+            return Err(ConfigError::Zero("the output limit"));
+        } else if facts.context_window == Some(0) {
+            return Err(ConfigError::Zero("the context window"));
+        } else if facts.price.is_some_and(|price| !price.is_valid()) {
+            return Err(ConfigError::Price(id));
+        }
+
+        let target = Target {
+            wire: preset.wire,
+            id,
+            model: model.to_owned(),
+            effort,
+            max_output_tokens,
+            facts,
+        };
+        Ok((target, Endpoint { url, key, key_variable: preset.key_variable, stall_timeout }))
+    }
+}
+
+/// A setting that is empty counts as unset.
+fn filled(setting: Option<&str>) -> Option<&str> {
+    setting.map(str::trim).filter(|setting| !setting.is_empty())
+}
+
+fn choose<'a>(
+    id: Option<&'a str>,
+    variables: Variables<'_>,
+) -> Result<(&'static Preset, &'a str), ConfigError> {
+    let Some(id) = id else {
+        let has_key =
+            |preset: &&Preset| filled(variables(preset.key_variable).as_deref()).is_some();
+        let mut keyed = PRESETS.iter().filter(has_key);
+        return keyed
+            .find_map(|preset| Some((preset, preset.default_model?)))
+            .ok_or(ConfigError::NoModel);
+    };
+    let halves = id.split_once('/').filter(|(name, model)| !name.is_empty() && !model.is_empty());
+    let (name, model) = halves.ok_or_else(|| ConfigError::ModelName(id.to_owned()))?;
+    let preset = PRESETS.iter().find(|preset| preset.name == name);
+    Ok((preset.ok_or_else(|| ConfigError::UnknownProvider(name.to_owned()))?, model))
+}
+
+fn url(base: &str, wire: &Wire, model: &str) -> Result<Url, ConfigError> {
+    if !base.split_once("://").is_some_and(|(scheme, _)| matches!(scheme, "http" | "https")) {
+        return Err(ConfigError::BaseUrl("it starts with neither http:// nor https://".into()));
+    }
+    let mut url = Url::parse(base).map_err(|error| ConfigError::BaseUrl(error.to_string()))?;
+    let model = model.trim_start_matches("models/");
+    let path = wire.path.replace("{model}", model);
+    url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+    if let Some((name, value)) = wire.query {
+        url.query_pairs_mut().append_pair(name, value);
+    }
+    Ok(url)
+}
+
+fn key(
+    options: &ModelOptions,
+    preset: &Preset,
+    variables: Variables<'_>,
+) -> Result<Option<SecretString>, ConfigError> {
+    let (key, source) = match &options.key {
+        Some(key) => (Some(key.clone()), "the API key"),
+        None => (variables(preset.key_variable).map(SecretString::from), preset.key_variable),
+    };
+    let is_odd = |c: char| !c.is_ascii_graphic() || matches!(c, '"' | '\'');
+    match filled(key.as_ref().map(ExposeSecret::expose_secret)) {
+        Some(key) if key.contains(is_odd) => Err(ConfigError::OddKey(source)),
+        key => Ok(key.map(SecretString::from)),
+    }
 }

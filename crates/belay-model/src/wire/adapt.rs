@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::Target;
+use super::json::elements;
 use crate::{Block, Draft, Message, Part, ToolResult, ToolSpec};
 
 const MAX_NAME: usize = 64;
@@ -74,8 +75,8 @@ pub fn tool(tool: &ToolSpec) -> ToolSpec {
     let mut offered = Map::new();
     for keyword in ["allOf", "anyOf", "oneOf"] {
         let variants = schema.shift_remove(keyword).unwrap_or_default();
-        let variants = variants.as_array().into_iter().flatten();
-        for (name, property) in variants.filter_map(|one| one["properties"].as_object()).flatten() {
+        let properties = elements(&variants).filter_map(|one| one["properties"].as_object());
+        for (name, property) in properties.flatten() {
             let seen = offered.entry(name).or_insert_with(|| property.clone());
             if seen != property {
                 *seen = serde_json::json!({"anyOf": [seen.take(), property]});

@@ -59,16 +59,6 @@ pub fn filled<'a>(text: &'a Option<Str<'_>>) -> Option<&'a str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
 
-/// The string in `object[field]`, or an empty one.
-pub fn text_in<'a>(object: &'a Value, field: &str) -> &'a str {
-    object[field].as_str().unwrap_or_default()
-}
-
-/// The elements of `list`, if it is one.
-pub fn elements(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
     serde_json::from_str(json).map_err(|error| broken(format!("an unreadable event ({error})")))
 }

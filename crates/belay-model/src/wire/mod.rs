@@ -9,6 +9,7 @@ mod body;
 pub mod chat;
 mod event;
 pub mod gemini;
+mod json;
 pub mod refusal;
 pub mod responses;
 

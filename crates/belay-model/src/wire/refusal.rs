@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::event::{elements, text_in};
+use super::json::{elements, text_in};
 use crate::{Error, ErrorKind};
 
 const OVERFLOW: &[&str] = &[
@@ -96,7 +96,10 @@ pub fn read(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> E
         status.map_or_else(|| "the reply failed".into(), |status| format!("HTTP {status}"));
     let text = format!("{source}: {message}");
     let error = Error::new(kind, text.trim_end().trim_end_matches(':'));
-    retry_after.into_iter().fold(error, Error::with_retry_after)
+    match retry_after {
+        Some(delay) => error.with_retry_after(delay),
+        None => error,
+    }
 }
 
 fn inner_status(error: &Value, names: &str) -> Option<u64> {

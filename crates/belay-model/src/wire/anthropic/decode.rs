@@ -8,8 +8,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::wire::event::{
-    Event, PendingCall, Str, arguments_text, broken, elements, parse_field, piece, text_in, update,
+    Event, PendingCall, Str, arguments_text, broken, parse_field, piece, update,
 };
+use crate::wire::json::{elements, text_in};
 use crate::wire::{Decoder, Flow};
 use crate::{Draft, Error, Native, Stop};
 

@@ -4,6 +4,7 @@ mod decode;
 
 use serde_json::{Value, json};
 
+use super::json::text_in;
 use super::{Prefix, Target, Wire, is_common_image, replayed, text_or_list, without_nulls};
 use crate::{Block, Effort, Message, Part, ToolResult, ToolSpec};
 
@@ -104,11 +105,7 @@ fn part(part: Part) -> Value {
 fn reply(blocks: Vec<Block>) -> Vec<Value> {
     let mut content: Vec<Value> = blocks.into_iter().filter_map(block).collect();
     // A message may not end on thinking, and thinking may not go missing from mid-history.
-    if content
-        .last()
-        .and_then(|last| last["type"].as_str())
-        .is_some_and(|kind| kind.ends_with("thinking"))
-    {
+    if content.last().is_some_and(|last| text_in(last, "type").ends_with("thinking")) {
         content.push(part("(no answer)".into()));
     }
     content

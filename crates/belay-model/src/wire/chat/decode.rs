@@ -8,8 +8,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::wire::event::{
-    PendingCall, Str, arguments_text, broken, elements, filled, is_error, parse, text_in, update,
+    PendingCall, Str, arguments_text, broken, filled, is_error, parse, update,
 };
+use crate::wire::json::{elements, text_in};
 use crate::wire::{DONE, Decoder, Flow, refusal};
 use crate::{Draft, Error, Native, Stop, Usage};
 

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use crate::wire::event::{
-    Event, PendingCall, arguments_text, broken, elements, parse_field, piece, text_in, update,
-};
+use crate::wire::event::{Event, PendingCall, arguments_text, broken, parse_field, piece, update};
+use crate::wire::json::{elements, text_in};
 use crate::wire::{Decoder, Flow, refusal, without_nulls};
 use crate::{Draft, Error, Native, Stop};
 
