@@ -47,8 +47,8 @@ impl<'a> Draft<'a> {
     /// An empty reply, whose progress goes to `watch`. That runs on the request's task, and must
     /// not block.
     pub fn new(watch: impl FnMut(Progress<'_>) + Send + 'a) -> Self {
-        let (blocks, usage) = Default::default();
-        Self { watch: Box::new(watch), blocks, open: false, bytes: 0, usage }
+        let watch = Box::new(watch);
+        Self { watch, blocks: Vec::new(), open: false, bytes: 0, usage: Usage::default() }
     }
 
     /// What the latest attempt has reported using.

@@ -177,7 +177,7 @@ impl Arguments {
     }
 
     /// Reads arguments from a reply that ended early: only a closed object is known to be whole.
-    pub fn parse_cut(raw: String) -> Self {
+    pub(crate) fn parse_cut(raw: String) -> Self {
         match serde_json::from_str(&raw) {
             Ok(object @ Value::Object(_)) => Self::Json(object),
             _ => Self::CutOff(raw),

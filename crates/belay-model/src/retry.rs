@@ -34,7 +34,7 @@ impl Retries {
     }
 
     /// Up to `retries` of each sort.
-    pub fn at_most(retries: u32) -> Self {
+    pub(crate) fn at_most(retries: u32) -> Self {
         Self { patient: retries, brief: retries, ..Self::default() }
     }
 }

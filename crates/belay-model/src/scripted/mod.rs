@@ -26,7 +26,7 @@ pub use self::step::Step;
 use crate::{Conversation, Draft, Error, ErrorKind, Model, Provider, Stop};
 
 /// How many requests [`Script::requests`] keeps.
-pub const RECORDED_REQUESTS: usize = 256;
+const RECORDED_REQUESTS: usize = 256;
 
 /// Gives the step for a conversation, which is the script's nth valid request.
 type Source = dyn Fn(&Conversation, usize) -> Step + Send + Sync;
@@ -81,7 +81,7 @@ impl Script {
         Model::new("scripted/script", self.clone())
     }
 
-    /// The latest [`RECORDED_REQUESTS`] requests, oldest first.
+    /// The latest 256 requests, oldest first.
     pub fn requests(&self) -> Vec<Conversation> {
         self.state.borrow().requests.iter().cloned().collect()
     }

@@ -49,12 +49,6 @@ impl Step {
         self.and_block(Block::text(piece))
     }
 
-    /// Then sends a piece of unsigned reasoning.
-    #[must_use]
-    pub fn and_reasoning(self, piece: impl Into<String>) -> Self {
-        self.and_block(Block::Reasoning { text: piece.into(), native: None })
-    }
-
     /// Then makes a call, with a new id each time that the step is played.
     #[must_use]
     pub fn and_call(self, name: impl Into<String>, arguments: Value) -> Self {

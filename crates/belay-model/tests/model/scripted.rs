@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use belay_model::scripted::{RECORDED_REQUESTS, Script, Step};
+use belay_model::scripted::{Script, Step};
 use belay_model::{Arguments, Block, Error, ErrorKind, Native, Stop};
 use serde_json::json;
 
@@ -78,7 +78,7 @@ async fn an_interrupt_drops_calls_and_unsigns_what_followed_them() {
 #[tokio::test]
 async fn the_record_of_requests_is_bounded() {
     let script = || Script::from_fn(|_| Step::default());
-    for (script, kept) in [(script(), RECORDED_REQUESTS), (script().unrecorded(), 0)] {
+    for (script, kept) in [(script(), 256), (script().unrecorded(), 0)] {
         for _ in 0..300 {
             ask(&script.model(), &hello()).await;
         }

@@ -112,7 +112,10 @@ impl Decoder for Chat {
             }
             // A gateway may add a plain `stop` after the real reason.
             if let Some(reason) = filled(&choice.finish_reason) {
-                self.stop = self.stop.filter(|stop| *stop != Stop::Done).or(Some(stop(reason)?));
+                let stop = stop(reason)?;
+                if matches!(self.stop, None | Some(Stop::Done)) {
+                    self.stop = Some(stop);
+                }
             }
         }
         Ok(if self.stop.is_some() { Flow::MayEnd } else { Flow::Open })

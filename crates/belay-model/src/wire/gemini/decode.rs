@@ -67,10 +67,10 @@ struct Counts {
 #[derive(Default)]
 pub struct Gemini {
     stop: Option<Stop>,
-    /// The prompt's tokens, and those of the server's tools.
-    input: [u64; 2],
-    /// The answer's tokens, and those of thoughts.
-    output: [u64; 2],
+    prompt_tokens: u64,
+    server_tool_tokens: u64,
+    answer_tokens: u64,
+    thought_tokens: u64,
 }
 
 impl Decoder for Gemini {
@@ -113,13 +113,13 @@ impl Gemini {
     }
 
     fn record(&mut self, counts: &Counts, usage: &mut Usage) {
-        update(&mut self.input[0], counts.prompt_token_count);
-        update(&mut self.input[1], counts.tool_use_prompt_token_count);
-        update(&mut self.output[0], counts.candidates_token_count);
-        update(&mut self.output[1], counts.thoughts_token_count);
+        update(&mut self.prompt_tokens, counts.prompt_token_count);
+        update(&mut self.server_tool_tokens, counts.tool_use_prompt_token_count);
+        update(&mut self.answer_tokens, counts.candidates_token_count);
+        update(&mut self.thought_tokens, counts.thoughts_token_count);
         update(&mut usage.cached_tokens, counts.cached_content_token_count);
-        usage.input_tokens = self.input[0].saturating_add(self.input[1]);
-        usage.output_tokens = self.output[0].saturating_add(self.output[1]);
+        usage.input_tokens = self.prompt_tokens.saturating_add(self.server_tool_tokens);
+        usage.output_tokens = self.answer_tokens.saturating_add(self.thought_tokens);
     }
 }
 

@@ -76,8 +76,8 @@ fn part(part: Part) -> Value {
 fn reply(blocks: Vec<Block>) -> Vec<Value> {
     let whole = blocks.iter().take_while(|block| block.native().is_some()).count();
     let last = blocks[..whole].iter().rposition(|block| !matches!(block, Block::Reasoning { .. }));
-    let items = blocks.into_iter().enumerate().map(|(at, block)| item(block, Some(at) <= last));
-    items.flatten().collect()
+    let linked = last.map_or(0, |last| last + 1);
+    blocks.into_iter().enumerate().filter_map(|(at, block)| item(block, at < linked)).collect()
 }
 
 fn item(block: Block, is_linked: bool) -> Option<Value> {
