@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::broadcast;
 use tokio::time::sleep;
@@ -12,6 +13,9 @@ use tokio_postgres::AsyncMessage;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::postgres::{Server, TRY_AGAIN};
+
+/// How often the tables are read unasked, in case a ring was missed.
+pub(crate) const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 struct Topics(Arc<Mutex<HashMap<String, broadcast::Sender<String>>>>);

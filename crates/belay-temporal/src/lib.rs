@@ -11,6 +11,8 @@ mod bell;
 #[cfg(feature = "cluster")]
 mod cluster;
 #[cfg(feature = "cluster")]
+mod order;
+#[cfg(feature = "cluster")]
 mod pieces;
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -64,15 +64,18 @@ impl Place {
         let Some(whole) = text_of(&mut kind).map(std::mem::take) else { return };
         let mut rest = whole.as_str();
         while !rest.is_empty() {
-            let (mut live, text);
-            (text, rest) = rest.split_at(rest.floor_char_boundary(MAX_TEXT));
-            live = kind.clone();
-            text_of(&mut live).into_iter().for_each(|slot| *slot = text.into());
+            let (text, later) = rest.split_at(rest.floor_char_boundary(MAX_TEXT));
+            rest = later;
+            let mut live = kind.clone();
+            if let Some(slot) = text_of(&mut live) {
+                text.clone_into(slot);
+            }
             self.count += 1;
-            let count = self.count;
-            let at = self.streamed(&mut live).map_or(count, |(text, streamed)| {
-                std::mem::replace(streamed, *streamed + text.len())
-            });
+            let mut at = self.count;
+            if let Some((_, streamed)) = self.streamed(&mut live) {
+                at = *streamed;
+                *streamed += text.len();
+            }
             pieces.push(Piece { after: self.seq, at, live: Some(live) });
         }
     }
@@ -87,9 +90,13 @@ impl Place {
     pub fn join(&mut self, Piece { after, at, live }: Piece) -> Option<EventKind> {
         let (mut live, is_current) = (live?, after >= self.attempt_end);
         if let Some((text, streamed)) = self.streamed(&mut live) {
-            (is_current && at == *streamed).then(|| *streamed += text.len())?;
+            if !is_current || at != *streamed {
+                return None;
+            }
+            *streamed += text.len();
         }
-        (after >= self.seq || !matches!(live, EventKind::ToolOutput { .. })).then_some(live)
+        let is_late_output = after < self.seq && matches!(live, EventKind::ToolOutput { .. });
+        (!is_late_output).then_some(live)
     }
 }
 

@@ -11,9 +11,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::orders::{Order, Sent};
+use super::send::Sent;
 use super::{Cluster, watch};
 use crate::Result;
+use crate::order::Order;
 
 /// Events that wait for a slow client. The rest wait in the journal.
 const EVENT_BACKLOG: usize = 64;

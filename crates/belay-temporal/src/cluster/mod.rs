@@ -1,7 +1,7 @@
 //! Reaches pods wherever they are, through the same [`Client`] as a pod on this machine.
 
 mod gateway;
-mod orders;
+mod send;
 mod watch;
 
 use std::collections::HashSet;
@@ -10,22 +10,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belay::socket::Client;
-use belay::{Error, ErrorKind, Method};
+use belay::{Error, ErrorKind, Method, root_of};
 use serde_json::Value;
 use temporalio_client::envconfig::LoadClientConfigProfileOptions;
 use temporalio_client::{ClientOptions, Connection, ConnectionOptions};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-pub(crate) use self::orders::{Answer, Order, stopped};
 use crate::bell::Bell;
+use crate::order::Order;
 use crate::{Postgres, Result, workflow};
 
 /// How long a call to Temporal may take, with the SDK's retries.
 const TEMPORAL_PATIENCE: Duration = Duration::from_secs(15);
-
-/// How often the tables are read unasked, in case a ring was missed.
-pub(crate) const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// One PostgreSQL database and one Temporal namespace. Clones share their connections.
 #[derive(Clone)]
@@ -39,15 +36,6 @@ pub struct Cluster {
 struct Temporal {
     options: (ConnectionOptions, ClientOptions),
     client: OnceCell<temporalio_client::Client>,
-}
-
-pub(crate) fn root_of(pod: &str) -> &str {
-    pod.split_once('/').map_or(pod, |(root, _)| root)
-}
-
-/// The names from the pod's root down to its own.
-pub(crate) fn lineage(pod: &str) -> impl Iterator<Item = &str> {
-    pod.match_indices('/').map(|(end, _)| &pod[..end]).chain([pod])
 }
 
 impl Cluster {

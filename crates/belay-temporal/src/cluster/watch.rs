@@ -1,12 +1,13 @@
 //! Follows a pod's events: recorded ones from the journal, and live ones from its worker.
 
-use belay::{Event, StoredPod, rpc};
+use belay::{Event, StoredPod, root_of, rpc};
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, LOOK_AGAIN, root_of};
+use super::Cluster;
 use crate::Result;
+use crate::bell::LOOK_AGAIN;
 use crate::pieces::{Piece, Place};
 
 /// Pieces that wait while the journal is read.
@@ -59,8 +60,8 @@ impl Watch<'_> {
             self.catch_up().await?;
         }
         let live = self.place.join(piece);
-        self.send(live.map(|kind| Event { kind, pod: self.pod.into(), seq: None, time_ms: None }))
-            .await;
+        let event = live.map(|kind| Event { kind, pod: self.pod.into(), seq: None, time_ms: None });
+        self.send(event).await;
         Ok(())
     }
 

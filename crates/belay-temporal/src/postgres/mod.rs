@@ -11,7 +11,7 @@ use belay::{Error, ErrorKind};
 use deadpool_postgres::{ClientWrapper, Hook, HookError, Manager, Object, Pool, PoolError};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout};
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, Row};
@@ -24,6 +24,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a statement waits for a server that is away.
 const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) const TRY_AGAIN: Duration = Duration::from_millis(200);
+
+const SILENT: &str = "it does not answer";
 
 /// The schema's version is the number of these that have run. Add to the end; never edit one.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
@@ -63,10 +65,10 @@ impl Postgres {
         let pool = pool.max_size(CONNECTIONS).post_create(set_up).build();
         let db = Self { pool: pool.map_err(|error| server.failed(error))?, server };
         let client = timeout(CONNECT_TIMEOUT, db.pool.get()).await;
-        let client = client.map_err(|_| db.server.failed("it does not answer"))?;
+        let client = client.map_err(|_| db.server.failed(SILENT))?;
         let client = client.map_err(|error| db.server.failed(pool_cause(&error)))?;
         let migrated = timeout(PATIENCE, migrate(client)).await;
-        let migrated = migrated.map_err(|_| db.server.failed("it does not answer"))?;
+        let migrated = migrated.map_err(|_| db.server.failed(SILENT))?;
         migrated.map_err(|error| db.server.failed(format!("{error:#}")))?;
         Ok(db)
     }
@@ -86,7 +88,7 @@ impl Postgres {
     }
 
     async fn persist(&self, sql: &str, params: &Params<'_>, repeatable: bool) -> Result<Vec<Row>> {
-        let (give_up, mut cause) = (Instant::now() + PATIENCE, "it does not answer".to_owned());
+        let mut cause = SILENT.to_owned();
         let tries = async {
             loop {
                 match self.pool.get().await {
@@ -99,7 +101,7 @@ impl Postgres {
                 sleep(TRY_AGAIN).await;
             }
         };
-        let done = timeout_at(give_up, tries).await;
+        let done = timeout(PATIENCE, tries).await;
         done.unwrap_or(Err(cause)).map_err(|cause| self.server.failed(cause))
     }
 }

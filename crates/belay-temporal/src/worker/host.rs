@@ -14,8 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::lease::{Lease, News, Pending};
 use super::relay::relay;
 use super::{Describe, Opening};
-use crate::bell::Ear;
-use crate::cluster::{LOOK_AGAIN, Order, lineage, stopped};
+use crate::bell::{Ear, LOOK_AGAIN};
+use crate::order::{Order, stopped};
 use crate::workflow::Attempt;
 use crate::{Cluster, Result};
 
@@ -46,8 +46,9 @@ pub(super) async fn host(cluster: Cluster, describe: Arc<Describe>, attempt: Att
             () = leave.cancelled() => Err(moved()),
             end = stay.serve(&mut ear) => end,
         };
+        let seen = stay.seen;
         // Replies that the shutdown would cause are for the next host to give.
-        let Stay { seen, .. } = { stay };
+        drop(stay);
         pod.hand_over().await?;
         pod.stopped().await?;
         match end? {
@@ -173,12 +174,17 @@ impl Stay {
                     let _ = parent.request(Method::Collect {}).await;
                 }
             }
-            match lease.lost.is_cancelled() {
-                true => Ok(()),
-                false => lease.answer(id, &reply.map_err(Into::into)).await,
+            if lease.lost.is_cancelled() {
+                return Ok(());
             }
+            lease.answer(id, &reply.map_err(Into::into)).await
         });
     }
+}
+
+/// The names from the pod's root down to its own.
+fn lineage(pod: &str) -> impl Iterator<Item = &str> {
+    pod.match_indices('/').map(|(end, _)| &pod[..end]).chain([pod])
 }
 
 /// The pod and its descendants that are up.

@@ -6,7 +6,7 @@ use belay::journal::{Batch, BoxFuture, Head, Journal, Record, fenced};
 use belay::{Error, ErrorKind};
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{Answer, Order};
+use crate::order::{Answer, Order};
 use crate::{Cluster, Postgres, Result};
 
 /// An order can be large.

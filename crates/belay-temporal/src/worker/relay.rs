@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use belay::Events;
+use belay::{Events, root_of};
 use futures_util::FutureExt;
 use tokio::time::sleep;
 
 use crate::Postgres;
-use crate::cluster::root_of;
 use crate::pieces::Place;
 
 /// PostgreSQL commits notifications one at a time, so a stream's pieces go in bunches.

@@ -2,46 +2,18 @@
 
 use std::time::Duration;
 
-use belay::rpc::Fault;
-use belay::{Done, Error, ErrorKind, Method, Reply, State};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use belay::{Done, Error, ErrorKind, Method, Reply, State, root_of};
 use tokio::time::{Instant, timeout};
 
-use super::{Cluster, LOOK_AGAIN, root_of};
+use super::Cluster;
 use crate::Result;
-use crate::bell::{Ear, unique};
+use crate::bell::{Ear, LOOK_AGAIN, unique};
+use crate::order::{Answer, Order, stopped};
 
 /// How many orders of one tree may wait for replies. Stops are taken all the same.
 const MAX_UNANSWERED: i64 = 1000;
 /// How long a method that a pod answers promptly waits for a worker.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// This is a stored format.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
-    pub method: Method,
-    /// Set if it may start a pod that is stopped: what the worker is to be given.
-    #[serde(default, skip_serializing_if = "Option::is_none", with = "even_null")]
-    pub start: Option<Value>,
-}
-
-/// Keeps `Some(null)` apart from `None`.
-mod even_null {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-    use serde_json::Value;
-
-    pub fn serialize<S: Serializer>(value: &Option<Value>, out: S) -> Result<S::Ok, S::Error> {
-        value.serialize(out)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {
-        Value::deserialize(input).map(Some)
-    }
-}
-
-/// A reply as it is stored.
-pub(crate) type Answer = Result<Reply, Fault>;
 
 /// An order that is stored, and so has its place among its pod's.
 pub(super) struct Sent {
@@ -53,10 +25,6 @@ pub(super) struct Sent {
     asleep_since: Option<i64>,
     is_prompt: bool,
     is_shutdown: bool,
-}
-
-pub(crate) fn stopped() -> Error {
-    Error::new(ErrorKind::Stopped, "the pod has stopped")
 }
 
 const MAY_YET: &str = "the method is stored, and may yet take effect";
