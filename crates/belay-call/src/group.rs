@@ -18,7 +18,7 @@ use crate::sync::{Mutex, lock};
 use crate::task::Task;
 use crate::window::{Ask, Cause};
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Members {
     /// The calls whose reports have not been handed over, by request order.
     open: BTreeMap<usize, Handle>,
@@ -150,7 +150,7 @@ impl<T> fmt::Debug for Group<T> {
 }
 
 /// Interrupts every call of a [`Group`], from any thread, without blocking.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct GroupHandle(Arc<Mutex<Members>>);
 
 impl GroupHandle {
@@ -178,11 +178,5 @@ impl GroupHandle {
         // would make way for a later one that is not marked yet.
         let wakeups: Vec<_> = open.iter().rev().map(|call| call.0.mark(ask)).collect();
         wakeups.into_iter().rev().for_each(drop);
-    }
-}
-
-impl fmt::Debug for GroupHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GroupHandle").finish_non_exhaustive()
     }
 }
