@@ -8,17 +8,18 @@ use belay_model::Model;
 use tokio::sync::mpsc;
 
 use crate::context::PodContext;
-use crate::controller::{Blueprint, Envelope, PodController};
+use crate::controller::{Blueprint, PodController};
 use crate::error::Error;
+use crate::event::Child;
 use crate::handle::PodHandle;
 use crate::hooks::{
     Call, CallResult, FinalReply, Hook, Hooks, OnCall, OnPrompt, OnRequest, OnResult, OnTurnEnd,
     Prompt, Request,
 };
 use crate::journal::{Journal, Memory};
+use crate::order::Envelope;
 use crate::runtime_dir::RuntimeDir;
 use crate::settings::{Limits, Settings};
-use crate::status::Child;
 use crate::tool::AnyTool;
 use crate::tree::{Caps, Tree};
 
@@ -145,6 +146,7 @@ impl Builder {
 
     /// Has it shut down once it is quiet, with no client on its socket, no job and no child. Its
     /// first client is waited for, for ten seconds.
+    #[doc(hidden)]
     pub fn exit_when_unattended(mut self) -> Self {
         self.0.exits_unattended = true;
         self
@@ -164,6 +166,7 @@ impl Builder {
 
     /// Keeps what a reopened pod finds in its inbox from starting a turn before its first input,
     /// for a caller that has some ready and wants one turn for both.
+    #[doc(hidden)]
     pub fn expecting_input(mut self) -> Self {
         self.0.wakes_by_itself = false;
         self

@@ -44,6 +44,7 @@ pub(crate) struct Pieces<T> {
 
 impl EventKind {
     /// Whether after this the pieces streamed so far are either recorded or void.
+    #[doc(hidden)]
     pub fn ends_attempt(&self) -> bool {
         matches!(self, Self::Usage { .. } | Self::Retry { .. } | Self::TurnEnd { .. })
     }
@@ -159,6 +160,7 @@ impl Events {
     }
 
     /// As [`next`](Self::next), but `None` also when all that has happened so far was read.
+    #[doc(hidden)]
     pub async fn next_published(&mut self) -> Option<Result<Event>> {
         self.read(false).await
     }

@@ -8,17 +8,18 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::controller::{Ack, Envelope, Order};
 use crate::error::{Error, Result};
 use crate::event::PodEvent;
 use crate::feed::Events;
 use crate::fold::entry::{AnswerFormat, Item, ItemKind};
-use crate::method::{Input, Method, Reply};
-use crate::replies::{Sent, Then};
+use crate::ledger::PATIENCE;
+use crate::mail::read_mail;
+use crate::method::{Done, Input, Method, Reply};
+use crate::order::{Ack, Awaited, Envelope, Order, Sent};
+use crate::replies::Then;
 use crate::settings::Limits;
 use crate::shared::{Life, Shared};
 use crate::status::{Ending, Status};
-use crate::stored::read_mail;
 
 /// Sends methods to a pod, and watches it. Dropping the last clone shuts the pod down.
 ///
@@ -50,7 +51,7 @@ impl WeakHandle {
 pub struct Turn {
     pod: PodHandle,
     input: Option<u64>,
-    ending: Option<oneshot::Receiver<(Ending, u64)>>,
+    ending: Option<Awaited>,
 }
 
 impl Turn {
@@ -231,8 +232,12 @@ impl PodHandle {
                 (if input.wait { Then::Ending } else { Then::Nothing }, prompt(input, None))
             }
             Method::Collect {} => {
-                let ledger = self.shared.ledger();
-                (Then::Nothing, read_mail(&*ledger.journal, &ledger.pod).await.map(Order::Mail))
+                let sent = self.send(Order::Method(method)).await;
+                return apart(self.clone().collect(sent));
+            }
+            Method::Open { ref pod } => {
+                let (name, sent) = (pod.clone(), self.send(Order::Method(method)).await);
+                return apart(self.clone().open(name, sent));
             }
             method => (Then::after(&method), Ok(Order::Method(method))),
         };
@@ -242,6 +247,20 @@ impl PodHandle {
         };
         let shared = self.shared.clone();
         Box::pin(async move { shared.reply(then, sent?).await })
+    }
+
+    async fn collect(self, sent: Sent) -> Result<Done> {
+        let asked_at = sent.await.map_err(|_| Error::stopped())??.seq;
+        let (journal, pod) = (&*self.shared.ledger().journal, self.name());
+        let letters = tokio::time::timeout(PATIENCE, read_mail(journal, pod)).await;
+        let late = |_| Error::storage(format!("{} did not answer in time", journal.name()));
+        let letters = letters.map_err(late)??;
+        Ok(self.order(Order::Mail { letters, asked_at }).await?.done)
+    }
+
+    async fn open(self, name: String, sent: Sent) -> Result<Done> {
+        let done = self.shared.acknowledged(sent).await?.done;
+        self.descendant(&name).await.map(|_| done)
     }
 
     async fn done(&self, method: Method) -> Result<()> {
@@ -264,6 +283,15 @@ impl fmt::Debug for PodHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("PodHandle").field(&self.name()).finish()
     }
+}
+
+/// Work that needs the disk has a task of its own. So no later method waits for it, and it is done
+/// even if nobody waits for its reply.
+fn apart(
+    work: impl Future<Output = Result<Done>> + Send + 'static,
+) -> BoxFuture<'static, Result<Reply>> {
+    let task = tokio::spawn(work);
+    Box::pin(async { task.await.map_err(|_| Error::stopped())?.map(Reply::Done) })
 }
 
 fn prompt(input: Input, format: Option<AnswerFormat>) -> Result<Order> {

@@ -82,7 +82,7 @@ impl Jobs {
         self.check_room()?;
         let (label, output) = (clip(label, 200), output.map(|path| path.display().to_string()));
         let id = self.ledger.write(|pen| {
-            let id = pen.jobs.last_key_value().map_or(1, |(last, _)| last + 1);
+            let id = pen.jobs.next_id();
             pen.append(Entry::Job(Job { id, label, waited, output, ended: None }));
             let mut running = lock(&self.running);
             let stopper = self.watchers.is_closed().then_some(Stopper::Shutdown);
@@ -122,12 +122,12 @@ impl Jobs {
 
     /// Running jobs, and the latest that ended.
     pub fn list(&self) -> Vec<Job> {
-        self.ledger.read(|fold| fold.jobs.values().cloned().collect())
+        self.ledger.read(|fold| fold.jobs.list())
     }
 
     /// The job with this number.
     pub fn get(&self, id: u64) -> Result<Job> {
-        let job = self.ledger.read(|fold| fold.jobs.get(&id).cloned());
+        let job = self.ledger.read(|fold| fold.jobs.get(id).cloned());
         job.ok_or_else(|| Error::not_found(format!("there is no job {id}")))
     }
 
@@ -146,9 +146,7 @@ impl Jobs {
     }
 
     pub(crate) async fn ended(&self, id: u64) -> Result<Job> {
-        self.ledger
-            .until(|fold| (!fold.running_jobs().any(|job| job.id == id)).then_some(()))
-            .await?;
+        self.ledger.until(|fold| (!fold.jobs.is_running(id)).then_some(())).await?;
         self.get(id)
     }
 

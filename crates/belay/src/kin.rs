@@ -3,13 +3,12 @@
 //! Locks are only ever taken upwards, a child's and then its parent's. A child's standing is
 //! mirrored within the write that changes it, so a pod's own fold is true for its whole subtree.
 
-use crate::event::{PodEvent, Reason, State};
-use crate::fold::Fold;
+use crate::event::{Child, PodEvent, Reason, Standing, State};
 use crate::fold::children::Report;
 use crate::fold::entry::{Entry, Item};
+use crate::fold::{FROM_CHILD, Fold};
 use crate::name::{is_within, parent_of};
 use crate::pen::Pen;
-use crate::status::{Child, Standing};
 use crate::tool::Excerpt;
 
 /// How much of a child's answer its parent is told.
@@ -26,7 +25,7 @@ pub(crate) fn notice(child: &str, event: &PodEvent) -> Option<Item> {
         PodEvent::ShutDown => "was shut down.".into(),
         PodEvent::ScopeSubDelegated { .. } => return None,
     };
-    Some(Item::notification(format!("pod {child}"), format!("The pod {child} {text}")))
+    Some(Item::notification(format!("{FROM_CHILD}{child}"), format!("The pod {child} {text}")))
 }
 
 impl Pen {
@@ -111,7 +110,7 @@ impl Pen {
         let reminder = |Child { name, standing, .. }: &Child| {
             let text = format!("The pod {name} is paused. A message to it sets it going again.");
             let key = Some(format!("pod {name} paused in turn {}", standing.turn));
-            Item { key, held: true, ..Item::notification(format!("pod {name}"), text) }
+            Item { key, held: true, ..Item::notification(format!("{FROM_CHILD}{name}"), text) }
         };
         for item in Vec::from_iter(self.children.open().filter(waits).map(reminder)) {
             if !self.inbox.has_seen(item.key.as_ref()) {

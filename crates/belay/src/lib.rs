@@ -29,7 +29,6 @@
 
 #[cfg(feature = "typed-answer")]
 mod answer;
-mod budget;
 mod builder;
 mod context;
 mod controller;
@@ -43,11 +42,16 @@ mod jobs;
 pub mod journal;
 mod kin;
 mod ledger;
+mod looping;
+mod mail;
 mod method;
 mod name;
+mod order;
 mod pages;
 mod pen;
+mod recovery;
 mod replies;
+#[doc(hidden)]
 pub mod rpc;
 mod runtime_dir;
 mod settings;
@@ -65,20 +69,29 @@ pub use belay_model::{self as model, Model};
 pub use builder::{Builder, Pod};
 pub use context::PodContext;
 pub use error::{Error, ErrorKind};
-pub use event::{Approval, Event, EventKind, Job, Outcome, PodEvent, Reason, State, Trigger};
+pub use event::{
+    Approval, Child, Event, EventKind, Job, Outcome, PodEvent, Reason, Stall, Standing, State,
+    Trigger,
+};
 pub use feed::Events;
 pub use fold::inbox::{MAX_INBOX_BYTES, MAX_INBOX_ITEMS, MAX_INPUT_BYTES};
 pub use handle::{PodHandle, Turn};
 pub use jobs::{JobEnd, Jobs, MAX_JOBS};
 pub use journal::Sqlite;
 pub use method::{Done, Input, Method, Mode, Reply};
-pub use name::{asker_of, check_name, is_within, parent_of, root_of};
-pub use runtime_dir::{Address, RuntimeDir, spare_socket_dir};
+pub use name::{check_name, parent_of};
+pub use runtime_dir::{Address, RuntimeDir};
 pub use settings::{Limits, Settings, Spend};
-pub use status::{Child, Ending, InboxItem, Stall, Standing, Status, Summary};
+pub use status::{Ending, InboxItem, Status, Summary};
 pub use stored::{StoredPod, Transcript};
 pub use tool::{AnyTool, Args, Excerpt, IntoOutput, Output, Tool, tool};
 pub use tree::{Caps, Children, NewChild};
+// What is hidden, here and elsewhere, serves belay's other crates, and is no stable API.
+#[doc(hidden)]
+pub use {
+    name::{asker_of, is_within, root_of},
+    runtime_dir::spare_socket_dir,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

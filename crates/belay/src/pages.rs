@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::event::Event;
+use crate::event::{Event, Trigger};
+use crate::fold::Fold;
 use crate::fold::entry::Entry;
-use crate::journal::{Journal, Record};
+use crate::journal::{Journal, Record, no_such_pod};
+use crate::status::Ending;
 
 pub(crate) struct Pages {
     journal: Arc<dyn Journal>,
@@ -66,4 +68,44 @@ pub(crate) fn event_of(pod: &Arc<str>, record: &Record, entry: &Entry) -> Option
         _ => pod.clone(),
     };
     Some(Event { kind: entry.event()?, pod, seq, time_ms })
+}
+
+/// Folds all of a pod's entries, parsing each page while the next is read. Reports after the
+/// entry `heard` are kept for its parent.
+pub(crate) async fn load(
+    journal: &Arc<dyn Journal>,
+    pod: &Arc<str>,
+    heard: Option<u64>,
+) -> Result<Fold> {
+    let head = journal.head(pod).await?.ok_or_else(|| no_such_pod(pod))?;
+    let mut pages = Pages::new(journal.clone(), pod.clone(), 0, head.last_seq);
+    let (parser, mut fold) = (pages.parser(), Fold::default());
+    fold.outbox.heard = heard;
+    let mut page = pages.next().await?;
+    while !page.is_empty() {
+        let folding = async {
+            page.iter().try_for_each(|record| parser.entry(record).map(|entry| fold.apply(entry)))
+        };
+        (page, ()) = tokio::try_join!(biased; pages.next(), folding)?;
+    }
+    Ok(fold)
+}
+
+/// How the turn that is under way where `pages` begin ended, or the last that resumed it.
+pub(crate) async fn ending_from(mut pages: Pages) -> Result<Option<Ending>> {
+    let mut fold = Fold::default();
+    loop {
+        let page = pages.next().await?;
+        for record in &page {
+            match pages.entry(record)? {
+                Entry::TurnStart { trigger, .. } if trigger != Trigger::Resume => {
+                    return Ok(fold.last_turn);
+                }
+                entry => fold.apply(entry),
+            }
+        }
+        if page.is_empty() {
+            return Ok(fold.last_turn);
+        }
+    }
 }

@@ -10,7 +10,6 @@ use crate::fold::Fold;
 use crate::fold::children::Report;
 use crate::fold::entry::{Entry, Item, Urgency};
 use crate::journal::{Batch, Record};
-use crate::name::root_of;
 use crate::pages::event_of;
 use crate::util::{now_ms, to_json};
 
@@ -128,6 +127,11 @@ impl Pen {
         }
     }
 
+    /// Closes a call that was cancelled before it could commit.
+    pub fn skip_call(&mut self, id: &str) {
+        self.close_call(id, Outcome::NotStarted, vec![NOT_STARTED.into()]);
+    }
+
     fn close_calls(&mut self, intended: bool, outcome: Outcome, text: &str) {
         let open = self.history.open_calls().filter(|open| open.intended || !intended);
         for id in Vec::from_iter(open.map(|open| open.call.id.clone())) {
@@ -151,40 +155,12 @@ impl Pen {
     /// Records a job's end, and with `report` tells the model. That wakes the pod if it waits for
     /// the job and `may_wake`.
     pub fn end_job(&mut self, id: u64, how: &str, report: Option<&str>, may_wake: bool) {
-        let Some(job) = self.jobs.get(&id).cloned() else { return };
+        let Some(job) = self.jobs.get(id).cloned() else { return };
         if let Some(report) = report {
             let text = format!("Job {id} ({}) {how}.\n{report}", job.label);
             let item = Item::notification(format!("job {id}"), text.trim_end().into());
             self.enqueue(Item { held: !(job.waited && may_wake), ..item });
         }
         self.append(Entry::Job(Job { ended: Some(how.into()), ..job }));
-    }
-
-    /// Accounts for what a host that died had under way.
-    pub fn recover(&mut self, may_carry_on: bool) {
-        if self.carries_on && !may_carry_on {
-            self.append(Entry::CarryOn(false));
-        }
-        for id in Vec::from_iter(self.running_jobs().map(|job| job.id)) {
-            self.end_job(id, "was lost when its host died, and has no exit status", Some(""), true);
-        }
-        for child in Vec::from_iter(self.children.open().map(|child| child.name.clone())) {
-            self.child_stopped(&child);
-        }
-        if self.status == State::Running {
-            let pod = self.pod.clone();
-            self.set_paused_with(root_of(&pod));
-            self.lose_calls();
-            if self.cancelling {
-                self.give_up();
-            }
-            let cause = Some("the host died in mid-turn".to_owned());
-            self.set_status(State::Paused, Some(Reason::Error), cause.clone());
-            self.append(Entry::TurnEnd { turn: self.turn, reason: Reason::Error, cause });
-            match may_carry_on {
-                true => _ = self.append(Entry::CarryOn(true)),
-                false => self.report_turn(),
-            }
-        }
     }
 }

@@ -1,19 +1,16 @@
 //! The waiting that a method's sender does, so that the controller need not.
 
-use tokio::sync::oneshot;
+use futures_util::future::join_all;
 
-use crate::controller::Ack;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Reason, State};
 use crate::fold::Fold;
 use crate::fold::entry::Entry;
 use crate::method::{Done, Method, Reply};
+use crate::order::{Ack, Awaited, Sent};
+use crate::pages::ending_from;
 use crate::shared::{Life, Shared};
 use crate::status::{Ending, Status};
-use crate::tree::Obeyed;
-
-/// An order on its way to the controller.
-pub(crate) type Sent = oneshot::Receiver<Result<Ack>>;
 
 /// What a reply waits for, beyond the controller's acknowledgement.
 pub(crate) enum Then {
@@ -21,7 +18,6 @@ pub(crate) enum Then {
     Ending,
     CallEnded(String),
     JobEnded(u64),
-    Opened(String),
     Shutdown,
     Status,
     Quiet,
@@ -32,7 +28,6 @@ impl Then {
         match method {
             Method::Cancel { call: Some(call), .. } => Self::CallEnded(call.clone()),
             Method::StopJob { id } => Self::JobEnded(*id),
-            Method::Open { pod } => Self::Opened(pod.clone()),
             Method::Shutdown {} => Self::Shutdown,
             Method::Status {} => Self::Status,
             Method::Wait {} => Self::Quiet,
@@ -54,10 +49,6 @@ impl Shared {
                 self.life_reaches(|life| !matches!(life, Life::Alive)).await?;
                 Done { status: State::Stopped, ..Done::default() }
             }
-            Then::Opened(pod) => {
-                let done = self.acknowledged(sent).await?.done;
-                self.context.children().open(pod).await.map(|_| done)?
-            }
             Then::Nothing => self.acknowledged(sent).await?.done,
             Then::Ending => {
                 let Ack { done, ending, .. } = self.acknowledged(sent).await?;
@@ -71,16 +62,14 @@ impl Shared {
             Then::CallEnded(id) => {
                 self.settled(sent, |fold| fold.history.open_call(&id).is_none()).await?
             }
-            Then::JobEnded(id) => {
-                self.settled(sent, |fold| fold.running_jobs().all(|job| job.id != id)).await?
-            }
+            Then::JobEnded(id) => self.settled(sent, |fold| !fold.jobs.is_running(id)).await?,
         };
         Ok(Reply::Done(done))
     }
 
     pub async fn acknowledged(&self, sent: Sent) -> Result<Ack> {
         let (mut ack, ledger) = (sent.await.map_err(|_| Error::stopped())??, self.ledger());
-        let below = Obeyed::all(std::mem::take(&mut ack.below)).await;
+        let below = join_all(std::mem::take(&mut ack.below)).await;
         let confirmed = ledger.confirm(ack.seq).await;
         if let (Err(_), Some(input), true) = (&confirmed, ack.done.input, ledger.is_failing()) {
             // Input that was refused must not turn up when the journal works again.
@@ -107,15 +96,27 @@ impl Shared {
         self.ledger().confirm(seq).await.map(|()| done)
     }
 
-    pub async fn ending(&self, ending: Option<oneshot::Receiver<(Ending, u64)>>) -> Result<Ending> {
-        let Some(ending) = ending else {
-            // A repeated key: the turn that took the first is over once the pod is quiet.
-            return self.quiet().await.last_turn.ok_or_else(|| Error::not_found("it had no turn"));
+    pub async fn ending(&self, ending: Option<Awaited>) -> Result<Ending> {
+        let (ending, seq) = match ending.ok_or_else(Error::stopped)? {
+            Awaited::Told(told) => told.await.map_err(|_| Error::stopped())?,
+            Awaited::Repeated(key) => return self.ending_of_repeated(&key).await,
         };
-        let (ending, seq) = ending.await.map_err(|_| Error::stopped())?;
         match self.ledger().confirm(seq).await {
             Err(error) if ending.reason == Reason::Finished => Err(error),
             _ => Ok(ending),
+        }
+    }
+
+    /// The work on the first prompt with `key` is over, or waits for a user, once the pod is quiet.
+    async fn ending_of_repeated(&self, key: &str) -> Result<Ending> {
+        let (Status { summary, .. }, ledger) = (self.quiet().await, self.ledger());
+        match ledger.read(|fold| fold.inbox.delivered_at(key)) {
+            Some(seq) => ending_from(ledger.pages_after(seq - 1)).await?.ok_or_else(Error::stopped),
+            None => {
+                let cause = summary.paused_by.and(summary.waiting_on);
+                let reason = summary.paused_by.unwrap_or(Reason::Cancelled);
+                Ok(Ending::without_answer(summary.turn, reason, cause))
+            }
         }
     }
 

@@ -34,7 +34,7 @@ impl Fault {
     }
 
     /// The parameters are wrong.
-    pub fn bad_params(why: impl std::fmt::Display) -> Self {
+    fn bad_params(why: impl std::fmt::Display) -> Self {
         Error::invalid(why).into()
     }
 }

@@ -84,7 +84,7 @@ impl RuntimeDir {
     }
 
     /// Where the pod saves long output.
-    pub fn output_dir(&self) -> PathBuf {
+    pub(crate) fn output_dir(&self) -> PathBuf {
         self.path.join("output")
     }
 

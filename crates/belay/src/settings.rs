@@ -83,6 +83,7 @@ pub struct Settings {
 
 impl Settings {
     /// These settings with those of `patch` in their place. A `null` removes one.
+    #[doc(hidden)]
     pub fn patched(&self, patch: &Map<String, Value>) -> Result<Self> {
         let Ok(Value::Object(mut all)) = serde_json::to_value(self) else {
             return Err(Error::invalid("the deadline is out of range"));

@@ -10,13 +10,12 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::context::PodContext;
 use crate::error::Result;
-use crate::event::{Reason, State};
+use crate::event::State;
 use crate::fold::Fold;
 use crate::hooks::Hooks;
 use crate::ledger::Ledger;
 use crate::settings::Settings;
 use crate::status::Status;
-use crate::turn::Halt;
 use crate::util::lock;
 
 /// How far a pod has got with stopping.
@@ -92,10 +91,9 @@ impl Shared {
     }
 
     /// Waits for the deadline, if there is one. Cancel safe.
-    pub async fn deadline(&self) -> Halt {
+    pub async fn deadline(&self) {
         let Some(deadline) = self.deadline_at() else { return pending().await };
         sleep_until(deadline).await;
-        Halt { reason: Reason::Limit, cause: self.ledger().read(|fold| self.limit_spent(fold)) }
     }
 
     pub fn status_of(&self, fold: &Fold) -> Status {
@@ -116,7 +114,7 @@ impl Shared {
             calls: fold.history.open_calls().map(|open| open.call.id.clone()).collect(),
             approvals: fold.questions("").map(|(_, asked)| asked.clone()).collect(),
             children: fold.children.open().cloned().collect(),
-            jobs: fold.jobs.values().cloned().collect(),
+            jobs: fold.jobs.list(),
             last_turn: fold.last_turn.clone(),
         }
     }

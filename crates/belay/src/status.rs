@@ -1,12 +1,9 @@
 //! Snapshots of a pod.
 
-use std::path::{Path, PathBuf};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use crate::event::{Approval, Job, Reason, State};
+use crate::event::{Approval, Child, Job, Reason, State};
 use crate::settings::{Settings, Spend};
 
 /// A pod in brief. The journal keeps the latest, so that listing pods reads no entries.
@@ -96,64 +93,9 @@ pub struct Ending {
     pub answer: String,
 }
 
-/// A child pod, as its parent knows it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Child {
-    /// Its whole name: its parent's, `/`, and its own.
-    pub name: String,
-    /// Whether it is hosted whenever its parent is. Until it is stopped, it holds its scope.
-    pub open: bool,
-    /// The real paths where it writes, and no sibling does.
-    pub scope: Vec<PathBuf>,
-    /// What its host needs to describe it again, such as its model.
-    pub settings: Map<String, Value>,
-    /// What it is doing.
-    #[serde(flatten)]
-    pub standing: Standing,
-}
-
-impl Child {
-    /// Whether `path` is in its scope, or holds part of it.
-    pub fn overlaps(&self, path: &Path) -> bool {
-        self.scope.iter().any(|own| own.starts_with(path) || path.starts_with(own))
+impl Ending {
+    /// For a prompt that no turn has taken.
+    pub(crate) fn without_answer(turn: u64, reason: Reason, cause: Option<String>) -> Self {
+        Self { turn, reason, cause, answer: String::new() }
     }
-}
-
-/// What a child and its descendants are doing.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Standing {
-    /// The child's own state.
-    pub status: State,
-    /// Whether its parent has more to wait for.
-    pub busy: bool,
-    /// The number of its latest turn.
-    pub turn: u64,
-    /// What they have used.
-    pub spend: Spend,
-    /// The ancestor whose Resume continues it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub paused_with: Option<String>,
-    /// The first of them that is paused with work undone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stalled: Option<Stall>,
-}
-
-impl Standing {
-    /// Whether they could be stopped with no work left undone.
-    pub(crate) fn is_idle(&self) -> bool {
-        matches!(self.status, State::Idle | State::Paused) && !self.busy && self.stalled.is_none()
-    }
-}
-
-/// A pod that is paused with work undone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Stall {
-    /// Its name.
-    pub pod: String,
-    /// `paused`, `limit` or `error`.
-    pub reason: Reason,
-    /// The limit or error, in words.
-    pub cause: Option<String>,
 }

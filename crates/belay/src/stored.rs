@@ -2,64 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Result};
 use crate::event::{Event, State};
 use crate::fold::Fold;
-use crate::fold::entry::{Entry, Item};
+use crate::fold::entry::Entry;
 use crate::fold::inbox::check_room;
 use crate::journal::{Head, Journal, Record, no_such_pod};
+use crate::mail::{notification, post, read_mail};
 use crate::name::check_name;
 use crate::pages::Pages;
 use crate::pen::Pen;
 use crate::status::Summary;
-use crate::util::to_json;
-
-/// A notification in a pod's mail. This is a stored format.
-#[derive(Serialize, Deserialize)]
-struct Letter {
-    text: String,
-    key: Option<String>,
-}
-
-pub(crate) fn notification(text: String, key: Option<String>) -> Result<Item> {
-    if text.trim().is_empty() {
-        return Err(Error::invalid("the notification is empty"));
-    }
-    Ok(Item { key, ..Item::notification("notify", text) })
-}
-
-pub(crate) async fn read_mail(journal: &dyn Journal, pod: &str) -> Result<Vec<(u64, Item)>> {
-    let open = |record: &Record| {
-        let Letter { text, key } = serde_json::from_str(&record.body).map_err(|error| {
-            Error::storage(format!("{} has damaged mail for `{pod}`: {error}", journal.name()))
-        })?;
-        Ok((record.seq, notification(text, key)?))
-    };
-    journal.mail(pod).await?.iter().map(open).collect()
-}
-
-/// Folds all of a pod's entries, parsing each page while the next is read. Reports after the
-/// entry `heard` are kept for its parent.
-pub(crate) async fn load(
-    journal: &Arc<dyn Journal>,
-    pod: &Arc<str>,
-    heard: Option<u64>,
-) -> Result<Fold> {
-    let head = journal.head(pod).await?.ok_or_else(|| no_such_pod(pod))?;
-    let mut pages = Pages::new(journal.clone(), pod.clone(), 0, head.last_seq);
-    let (parser, mut fold) = (pages.parser(), Fold::default());
-    fold.outbox.heard = heard;
-    let mut page = pages.next().await?;
-    while !page.is_empty() {
-        let folding = async {
-            page.iter().try_for_each(|record| parser.entry(record).map(|entry| fold.apply(entry)))
-        };
-        (page, ()) = tokio::try_join!(biased; pages.next(), folding)?;
-    }
-    Ok(fold)
-}
 
 impl Head {
     /// The pod in brief, as of its last write.
@@ -116,9 +69,7 @@ impl StoredPod {
         }
         let bytes = mail.iter().map(|(_, letter)| letter.size()).sum::<usize>();
         check_room(&item, inbox.inbox_items + mail.len(), inbox.inbox_bytes + bytes)?;
-        self.journal
-            .post(&self.head.name, to_json(&Letter { text: item.text, key: item.key }))
-            .await
+        post(&*self.journal, &self.head.name, item).await
     }
 
     /// Makes a new, idle pod with this one's settings and its history through the end of `turn`,

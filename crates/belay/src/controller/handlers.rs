@@ -4,20 +4,20 @@ use belay_model::Model;
 use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
+use super::PodController;
 use super::table::Signal;
-use super::{Ack, Envelope, Order, PodController};
 use crate::error::{Error, Result};
-use crate::event::{Outcome, PodEvent, Reason, State};
+use crate::event::{PodEvent, Reason, State};
 use crate::fold::entry::{Answer, Entry, Item, ItemKind};
 use crate::fold::inbox::check_room;
 use crate::jobs::Stopper;
 use crate::kin::notice;
+use crate::mail::notification;
 use crate::method::{Done, Method};
 use crate::name::check_name;
-use crate::pen::{NOT_STARTED, Pen};
+use crate::order::{Ack, Awaited, Directive, Envelope, Order};
+use crate::pen::Pen;
 use crate::status::Ending;
-use crate::stored::notification;
-use crate::tree::{Directive, Leaving};
 
 /// How many entries may wait for a journal that fails, before input is refused outright.
 const MAX_UNWRITTEN: usize = 1000;
@@ -40,8 +40,10 @@ impl PodController {
             }
             Order::Prompt(item) => ledger.write(|pen| self.prompt(pen, item)),
             Order::Directive(directive) => ledger.write(|pen| self.obey(pen, directive)),
-            Order::Mail(mail) => ledger.write(|pen| {
-                pen.take_mail(mail);
+            Order::Mail { mut letters, asked_at } => ledger.write(|pen| {
+                // A Cancel that overtook the reading holds them, as it does what the inbox had.
+                letters.iter_mut().for_each(|(_, item)| item.held = pen.last_cancel > asked_at);
+                pen.take_mail(letters);
                 self.signal(pen, Signal::Inbox).map(now)
             }),
             Order::Method(method) => ledger.write(|pen| self.method(pen, method)),
@@ -68,9 +70,7 @@ impl PodController {
             }
             Method::Cancel { call: Some(call), .. } => self.cancel_call(pen, call),
             Method::Cancel { .. } => self.cancel(pen),
-            Method::Shutdown {} => {
-                self.shut_down(pen, self.own_name(), Leaving::ByItself { since: pen.obeyed })
-            }
+            Method::Shutdown {} => self.shut_down_by_itself(pen),
             Method::Withdraw { input } => self.withdraw(pen, input),
             Method::Approve { ref id, always: false } => {
                 self.answer(pen, id, Answer::Once, &method)
@@ -82,11 +82,12 @@ impl PodController {
                 self.answer(pen, id, Answer::Deny(reason.clone()), &method)
             }
             // These only keep their place in the order: the handle does the rest.
-            Method::Status {} | Method::Wait {} | Method::Open { .. } => Ok(now(())),
+            Method::Status {} | Method::Wait {} | Method::Open { .. } | Method::Collect {} => {
+                Ok(now(()))
+            }
             Method::Run(_)
             | Method::Configure(_)
             | Method::StopJob { .. }
-            | Method::Collect {}
             | Method::Subscribe { .. } => Err(Error::invalid("that method needs a socket")),
         }
     }
@@ -105,7 +106,10 @@ impl PodController {
 
     pub(super) fn prompt(&mut self, pen: &mut Pen, item: Item) -> Result<Handled> {
         let (ItemKind::Prompt(mode), true) = (item.kind.clone(), self.admits(pen, &item)?) else {
-            return Ok(now(()));
+            return Ok(Handled::Now(Ack {
+                ending: item.key.map(Awaited::Repeated),
+                ..Ack::default()
+            }));
         };
         let input = pen.inbox.next_id();
         self.signal(pen, Signal::Run { input, mode })?;
@@ -114,7 +118,7 @@ impl PodController {
         let (waiter, ending) = oneshot::channel();
         self.prompts.push((input, waiter));
         let done = Done { input: Some(input), ..Done::default() };
-        Ok(Handled::Now(Ack { done, ending: Some(ending), ..Ack::default() }))
+        Ok(Handled::Now(Ack { done, ending: Some(Awaited::Told(ending)), ..Ack::default() }))
     }
 
     fn notify(&mut self, pen: &mut Pen, item: Item) -> Result<Handled> {
@@ -157,7 +161,7 @@ impl PodController {
         match open.map(|open| open.intended) {
             None => return Err(Error::not_found(format!("no call {call:?} is under way"))),
             Some(true) => {}
-            Some(false) => pen.close_call(&call, Outcome::NotStarted, vec![NOT_STARTED.into()]),
+            Some(false) => pen.skip_call(&call),
         }
         self.brake.cancel_call(call);
         Ok(now(()))
@@ -172,9 +176,8 @@ impl PodController {
         };
         let seq = pen.append(entry);
         for (_, waiter) in self.prompts.extract_if(.., |(waiting, _)| *waiting == input) {
-            let (reason, cause) = (Reason::Cancelled, Some("it was withdrawn".into()));
-            let _ =
-                waiter.send((Ending { turn: pen.turn, reason, cause, answer: String::new() }, seq));
+            let cause = Some("it was withdrawn".into());
+            let _ = waiter.send((Ending::without_answer(pen.turn, Reason::Cancelled, cause), seq));
         }
         let done = Done { text: Some(text), ..Done::default() };
         Ok(Handled::Now(Ack { done, ..Ack::default() }))

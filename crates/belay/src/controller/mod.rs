@@ -12,7 +12,6 @@ use std::future::pending;
 use std::sync::Arc;
 
 use belay_model::Model;
-use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -20,49 +19,19 @@ use tokio::time::Instant;
 pub(crate) use self::spawn::Blueprint;
 use self::table::{Effect, Facts, Phase, Refusal, Signal, transition};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Outcome, Reason, State, Trigger};
-use crate::fold::entry::{Entry, Item};
+use crate::event::{Reason, State, Trigger};
+use crate::fold::entry::Entry;
 use crate::fold::inbox::PendingRun;
-use crate::method::{Done, Method};
-use crate::pen::{NOT_STARTED, Pen};
+use crate::method::Done;
+use crate::order::{Ack, Envelope};
+use crate::pen::Pen;
 use crate::settings::Settings;
 use crate::shared::Shared;
 use crate::status::Ending;
-use crate::tree::{Directive, Leaving, Obeyed};
 use crate::turn::{self, Brake, Halt};
 
 /// Checks a pod's settings, and gives the model that they name.
 pub(crate) type Configurer = Box<dyn Fn(&Settings) -> anyhow::Result<Model> + Send + Sync>;
-
-/// A [`Method`], or one of the things that only a handle in this process can ask.
-pub(crate) enum Order {
-    Method(Method),
-    /// A prompt, checked and ready for the inbox.
-    Prompt(Item),
-    Directive(Directive),
-    Mail(Vec<(u64, Item)>),
-    Configure(Map<String, Value>, Option<Model>),
-}
-
-pub(crate) struct Envelope {
-    pub order: Order,
-    pub reply: oneshot::Sender<Result<Ack>>,
-}
-
-/// An order has had its effect. Its sender waits for entry `seq` to be durable, not the controller.
-#[derive(Default)]
-pub(crate) struct Ack {
-    pub done: Done,
-    pub seq: u64,
-    /// For a prompt: how the turn that takes it ends, and the entry that says so.
-    pub ending: Option<oneshot::Receiver<(Ending, u64)>>,
-    /// What went on to the children.
-    pub below: Vec<Obeyed>,
-    /// Whether the order need not apply to them all.
-    pub optional: bool,
-    /// The reply, unless it applied to one of them.
-    pub refusal: Option<Error>,
-}
 
 pub(crate) struct PodController {
     shared: Arc<Shared>,
@@ -101,7 +70,7 @@ impl PodController {
             tokio::select! {
                 envelope = next_order(&mut self.directives, &mut self.orders) => self.on_order(envelope),
                 () = self.shared.ledger().attention.notified() => self.on_attention(),
-                halt = self.shared.deadline(), if has_deadline => self.on_deadline(halt),
+                () = self.shared.deadline(), if has_deadline => self.on_deadline(),
             }
         }
         self.send_replies();
@@ -116,7 +85,7 @@ impl PodController {
                 }
                 envelope = next_order(&mut self.directives, &mut self.orders) => self.on_order(envelope),
                 () = self.shared.ledger().attention.notified() => self.on_attention(),
-                halt = self.shared.deadline(), if self.halt.is_none() => self.on_deadline(halt),
+                () = self.shared.deadline(), if self.halt.is_none() => self.on_deadline(),
             }
             self.send_replies();
         }
@@ -198,16 +167,15 @@ impl PodController {
         _ = ledger.write(|pen| self.pause(pen, self.own_name(), false));
     }
 
-    fn on_deadline(&mut self, halt: Halt) {
+    fn on_deadline(&mut self) {
         self.deadline_met = self.shared.deadline_at();
-        self.on_halt(halt);
+        let cause = self.shared.ledger().read(|fold| self.shared.limit_spent(fold));
+        self.on_halt(Halt { reason: Reason::Limit, cause });
     }
 
     fn leave(&mut self) {
         let ledger = self.shared.ledger().clone();
-        _ = ledger.write(|pen| {
-            self.shut_down(pen, self.own_name(), Leaving::ByItself { since: pen.obeyed })
-        });
+        _ = ledger.write(|pen| self.shut_down_by_itself(pen));
     }
 
     /// `own` is the turn's own reason for ending, if it did not just do as it was asked.
@@ -220,7 +188,7 @@ impl PodController {
         let ledger = self.shared.ledger().clone();
         let (status, seq) = ledger.write(|pen| {
             for call in self.brake.cancelled_calls() {
-                pen.close_call(&call, Outcome::NotStarted, vec![NOT_STARTED.into()]);
+                pen.skip_call(&call);
             }
             let given_up =
                 self.signal(pen, signal).is_ok_and(|done| done.contains(&Effect::GiveUp));
@@ -254,8 +222,7 @@ impl PodController {
     fn answer_prompts(&mut self, pen: &Pen) {
         let Some(ended) = &pen.last_turn else { return };
         for (input, waiter) in std::mem::take(&mut self.prompts) {
-            let unrun =
-                |reason, cause| Ending { turn: ended.turn, reason, cause, answer: String::new() };
+            let unrun = |reason, cause| Ending::without_answer(ended.turn, reason, cause);
             let ending = match (pen.inbox.get(input), pen.paused_by) {
                 (None, _) => ended.clone(),
                 (Some(item), _) if item.held => unrun(Reason::Cancelled, None),

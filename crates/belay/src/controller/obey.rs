@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::PodController;
 use super::handlers::{Handled, now};
 use super::table::{Phase, Signal, Stop};
-use super::{Ack, PodController};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{PodEvent, Reason, State};
 use crate::fold::entry::Entry;
+use crate::order::{Ack, Below, Directive};
 use crate::pen::Pen;
-use crate::tree::{Directive, Leaving, Obeyed};
+use crate::tree::Leaving;
 
 /// A turn that ends each host it comes to would spend for ever, and no limit would see that.
 const MAX_MOVES: u32 = 20;
@@ -92,12 +93,11 @@ impl PodController {
         Ok(self.stopped(&Directive::Cancel { mark: pen.last_cancel }))
     }
 
-    pub(super) fn shut_down(
-        &mut self,
-        pen: &mut Pen,
-        by: Arc<str>,
-        how: Leaving,
-    ) -> Result<Handled> {
+    pub(super) fn shut_down_by_itself(&mut self, pen: &mut Pen) -> Result<Handled> {
+        self.shut_down(pen, self.own_name(), Leaving::ByItself { since: pen.obeyed })
+    }
+
+    fn shut_down(&mut self, pen: &mut Pen, by: Arc<str>, how: Leaving) -> Result<Handled> {
         if self.phase.state() == State::Running {
             self.note_pauser(pen, &by);
         }
@@ -159,7 +159,7 @@ impl PodController {
         }
     }
 
-    fn pass_on(&self, directive: &Directive) -> Vec<Obeyed> {
+    fn pass_on(&self, directive: &Directive) -> Vec<Below> {
         self.shared.context.family.pass_on(directive)
     }
 }

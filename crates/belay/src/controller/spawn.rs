@@ -1,6 +1,6 @@
 //! How a pod is assembled, and taken apart.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use belay_model::Model;
@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::table::Phase;
-use super::{Configurer, Envelope, PodController};
+use super::{Configurer, PodController};
 use crate::context::PodContext;
 use crate::error::Result;
 use crate::event::State;
@@ -17,13 +17,15 @@ use crate::handle::PodHandle;
 use crate::hooks::Hooks;
 use crate::journal::Journal;
 use crate::ledger::Ledger;
+use crate::mail::read_mail;
 use crate::name::check_name;
+use crate::order::Envelope;
+use crate::pages::load;
 use crate::runtime_dir::RuntimeDir;
 use crate::settings::{Limits, Settings};
 use crate::shared::{Life, Shared};
 use crate::socket::Server;
-use crate::stored::{load, read_mail};
-use crate::tool::AnyTool;
+use crate::tool::{AnyTool, Registry};
 use crate::tree::{Family, Tree};
 use crate::util::lock;
 
@@ -67,7 +69,7 @@ impl PodController {
         settle_settings(&ledger, &plan)?;
         lock(&context.registry).set_system(plan.system);
         let unless_started = context.jobs.guard();
-        register_tools(plan.tools, &context)?;
+        let tools = register_tools(plan.tools, &context)?;
         // Listen, then read the mail: a sender posts, then tries the socket. One of the two sees.
         let listener = plan.runtime_dir.as_mut().map(RuntimeDir::listen).transpose()?;
         let mail = read_mail(&*ledger.journal, &ledger.pod).await?;
@@ -91,7 +93,7 @@ impl PodController {
         unless_started.disarm();
         tokio::spawn(async move {
             controller.controller_loop().await;
-            controller.exit(writer, server, plan.runtime_dir).await;
+            controller.exit(writer, tools, server, plan.runtime_dir).await;
         });
         Ok(handle)
     }
@@ -123,6 +125,7 @@ impl PodController {
     async fn exit(
         self,
         writer: AbortOnDropHandle<()>,
+        tools: Tools,
         server: Option<Server>,
         runtime_dir: Option<RuntimeDir>,
     ) {
@@ -135,8 +138,6 @@ impl PodController {
         shared.ledger().unlink();
         shared.life.send_replace(Life::Ended(recorded.clone()));
         shared.ledger().close();
-        // Tools hold the context that holds them.
-        let tools = std::mem::take(&mut *lock(&shared.context.registry));
         drop(tools);
         if let Some(server) = server {
             server.drain().await;
@@ -180,6 +181,19 @@ fn settle_settings(ledger: &Ledger, plan: &Blueprint) -> Result<()> {
     })
 }
 
-fn register_tools(factories: Vec<ToolFactory>, context: &PodContext) -> Result<()> {
-    context.set_tools("", factories.into_iter().flat_map(|factory| factory(context)).collect())
+/// Drops a pod's tools, whether it ends or fails to start: they hold the context that holds them.
+struct Tools(Arc<Mutex<Registry>>);
+
+impl Drop for Tools {
+    fn drop(&mut self) {
+        // Outside the lock, since that runs their owners' code.
+        let registry = std::mem::take(&mut *lock(&self.0));
+        drop(registry);
+    }
+}
+
+fn register_tools(factories: Vec<ToolFactory>, context: &PodContext) -> Result<Tools> {
+    let tools = Tools(context.registry.clone());
+    context.set_tools("", factories.into_iter().flat_map(|factory| factory(context)).collect())?;
+    Ok(tools)
 }

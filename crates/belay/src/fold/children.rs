@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 
-use crate::event::{Approval, PodEvent};
+use crate::event::{Approval, Child, PodEvent};
 use crate::settings::Spend;
-use crate::status::Child;
 use crate::util::fingerprint;
 
 #[derive(Debug, Default)]
 pub(crate) struct SpawnedPodRegistry {
     open: BTreeMap<String, Child>,
     /// Kept apart, so that a step costs nothing for each child that there has ever been.
-    closed: BTreeMap<String, Child>,
-    closed_spend: Spend,
+    stopped: BTreeMap<String, Child>,
+    stopped_spend: Spend,
     heard: BTreeMap<String, Heard>,
     /// The write scopes of descendants below the children.
     pub delegated: BTreeMap<String, Vec<PathBuf>>,
@@ -31,15 +30,15 @@ pub(crate) struct Heard {
 
 impl SpawnedPodRegistry {
     pub fn get(&self, name: &str) -> Option<&Child> {
-        self.open.get(name).or_else(|| self.closed.get(name))
+        self.open.get(name).or_else(|| self.stopped.get(name))
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Child> + Clone {
         self.open.values()
     }
 
-    pub fn closed(&self) -> impl Iterator<Item = &Child> {
-        self.closed.values()
+    pub fn stopped(&self) -> impl Iterator<Item = &Child> {
+        self.stopped.values()
     }
 
     pub fn heard(&self, name: &str) -> Heard {
@@ -48,7 +47,7 @@ impl SpawnedPodRegistry {
 
     /// Of all descendants, open or not.
     pub fn spend(&self) -> Spend {
-        self.open().map(|child| child.standing.spend).fold(self.closed_spend, std::ops::Add::add)
+        self.open().map(|child| child.standing.spend).fold(self.stopped_spend, std::ops::Add::add)
     }
 
     pub(super) fn note(&mut self, child: Child) {
@@ -61,23 +60,23 @@ impl SpawnedPodRegistry {
         if child.open {
             self.open.insert(name, child);
         } else {
-            self.closed_spend += child.standing.spend;
-            self.closed.insert(name, child);
+            self.stopped_spend += child.standing.spend;
+            self.stopped.insert(name, child);
         }
     }
 
     pub(super) fn forget(&mut self, name: &str) {
         // What it spent stays spent.
         let spend = self.remove(name).map(|child| child.standing.spend).unwrap_or_default();
-        self.closed_spend += spend;
+        self.stopped_spend += spend;
         self.heard.remove(name);
     }
 
     fn remove(&mut self, name: &str) -> Option<Child> {
         self.delegated.retain(|below, _| !crate::name::is_within(below, name));
-        let closed = self.closed.remove(name);
-        closed.iter().for_each(|child| self.closed_spend.take_back(child.standing.spend));
-        closed.or_else(|| self.open.remove(name))
+        let stopped = self.stopped.remove(name);
+        stopped.iter().for_each(|child| self.stopped_spend.take_back(child.standing.spend));
+        stopped.or_else(|| self.open.remove(name))
     }
 
     pub(super) fn hear(&mut self, child: String, event: PodEvent, entry: Option<u64>) {

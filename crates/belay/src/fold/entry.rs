@@ -9,10 +9,9 @@ use belay_model::{Arguments, Block, Image, Message, Part, Stop, ToolCall, ToolSp
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::event::{Approval, EventKind, Job, Outcome, PodEvent, Reason, State, Trigger};
+use crate::event::{Approval, Child, EventKind, Job, Outcome, PodEvent, Reason, State, Trigger};
 use crate::method::Mode;
 use crate::settings::Settings;
-use crate::status::Child;
 use crate::util::{clip, is_default};
 
 /// How much of an inbox item's text is shown before it enters history.
@@ -247,7 +246,7 @@ pub(crate) fn text_of(content: &[Part]) -> String {
         Part::Text(text) => text.clone(),
         Part::Image(image) => format!("[{}]", image.media_type),
     });
-    texts.reduce(|all, next| all + "\n" + &next).unwrap_or_default()
+    Vec::from_iter(texts).join("\n")
 }
 
 pub(crate) fn arguments_of(call: &ToolCall) -> Value {
@@ -260,9 +259,10 @@ pub(crate) fn arguments_of(call: &ToolCall) -> Value {
 impl Entry {
     pub fn urgency(&self) -> Urgency {
         match self {
-            Self::Result { .. } | Self::Held => Urgency::Store,
+            Self::Result { .. } => Urgency::Store,
             // What follows these at once is urgent, and takes them along.
-            Self::Block(_)
+            Self::Held
+            | Self::Block(_)
             | Self::Call { .. }
             | Self::Replied { .. }
             | Self::Memo { .. }

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::entry::Answer;
 use crate::event::{Approval, Outcome};
+use crate::util::fingerprint;
 
 /// Only for deciding when to compact and how much to keep. Providers report the real count.
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
@@ -49,7 +50,8 @@ pub(crate) struct History {
     /// repeats the request, since providers refuse one that ends with their own message.
     interrupted: Option<Message>,
     calls: Vec<OpenCall>,
-    call_ids: HashSet<String>,
+    /// Fingerprints, since they are kept for good. A false match only gives a call a new id.
+    call_ids: HashSet<u64>,
 }
 
 impl History {
@@ -67,7 +69,7 @@ impl History {
     }
 
     pub fn has_call_id(&self, id: &str) -> bool {
-        self.call_ids.contains(id)
+        self.call_ids.contains(&fingerprint(&id))
     }
 
     pub fn open_questions(&self) -> impl Iterator<Item = &Approval> {
@@ -116,7 +118,7 @@ impl History {
     }
 
     pub(super) fn add_call(&mut self, place: usize, call: ToolCall) {
-        self.call_ids.insert(call.id.clone());
+        self.call_ids.insert(fingerprint(&call.id));
         self.blocks.insert(place.min(self.blocks.len()), Block::Call(call.clone()));
         self.calls.push(OpenCall { call, intended: false, questions: Vec::new(), result: None });
     }

@@ -1,6 +1,6 @@
 //! Input that was accepted and has not entered history. Waking is derived from it alone.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::entry::{Item, ItemKind, PREVIEW};
 use crate::error::{Error, ErrorKind, Result};
@@ -56,7 +56,8 @@ pub(crate) struct Inbox {
     by_urge: BTreeSet<(Urge, u64)>,
     last_id: u64,
     bytes: usize,
-    keys: HashSet<String>,
+    /// Each key that was seen, and the entry with which its input entered history, if it has.
+    keys: HashMap<String, Option<u64>>,
     pub mail_taken: u64,
 }
 
@@ -94,11 +95,15 @@ impl Inbox {
     }
 
     pub fn has_seen(&self, key: Option<&String>) -> bool {
-        key.is_some_and(|key| self.keys.contains(key))
+        key.is_some_and(|key| self.keys.contains_key(key))
+    }
+
+    pub fn delivered_at(&self, key: &str) -> Option<u64> {
+        *self.keys.get(key)?
     }
 
     pub(super) fn note_key(&mut self, key: Option<String>) {
-        self.keys.extend(key);
+        self.keys.extend(key.map(|key| (key, None)));
     }
 
     pub(super) fn add(&mut self, id: u64, item: Item) {
@@ -109,7 +114,13 @@ impl Inbox {
         self.items.insert(id, item);
     }
 
-    pub(super) fn remove(&mut self, id: u64) -> Option<Item> {
+    /// The item enters history, with the entry `seq`.
+    pub(super) fn deliver(&mut self, id: u64, seq: u64) {
+        let key = self.remove(id).and_then(|item| item.key);
+        self.keys.extend(key.map(|key| (key, Some(seq))));
+    }
+
+    fn remove(&mut self, id: u64) -> Option<Item> {
         let item = self.items.remove(&id)?;
         self.by_urge.remove(&(Urge::of(&item), id));
         self.bytes -= item.size();

@@ -4,8 +4,9 @@ pub(crate) mod children;
 pub(crate) mod entry;
 pub(crate) mod history;
 pub(crate) mod inbox;
+mod jobs;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -13,13 +14,14 @@ use self::children::{Outbox, Report, SpawnedPodRegistry};
 use self::entry::{Answer, Entry};
 use self::history::History;
 use self::inbox::Inbox;
-use crate::event::{Approval, Job, Reason, State};
+use self::jobs::JobList;
+use crate::event::{Approval, Job, Reason, Stall, Standing, State};
 use crate::settings::{Settings, Spend};
-use crate::status::{Ending, Stall, Standing, Summary};
+use crate::status::{Ending, Summary};
 use crate::util::clip;
 
-/// How many jobs stay listed after their end.
-const ENDED_JOBS: usize = 32;
+/// How the source of a notification from a child begins.
+pub(crate) const FROM_CHILD: &str = "pod ";
 
 #[derive(Debug, Default)]
 pub(crate) struct Fold {
@@ -39,7 +41,7 @@ pub(crate) struct Fold {
     pub spend: Spend,
     pub inbox: Inbox,
     pub history: History,
-    pub jobs: BTreeMap<u64, Job>,
+    pub jobs: JobList,
     /// Rules that were allowed for good.
     pub grants: HashSet<String>,
     pub memos: HashMap<String, Value>,
@@ -82,7 +84,7 @@ impl Fold {
             Entry::Held => {
                 inbox.hold();
                 self.last_cancel = self.seq;
-                self.jobs.values_mut().for_each(|job| job.waited = false);
+                self.jobs.stop_waiting();
                 self.cancelling = self.status == State::Running;
             }
             Entry::GaveUp => (history.owed, history.continuing) = (false, false),
@@ -98,14 +100,14 @@ impl Fold {
                 (self.cancelling, self.retrying) = (false, None);
             }
             Entry::User { input, content } => {
-                inbox.remove(input);
+                inbox.deliver(input, self.seq);
                 self.last_outside_input = self.seq;
                 history.say(content, true);
                 history.unanswered = Some(input);
             }
             Entry::Notification { input, source, text } => {
-                inbox.remove(input);
-                if !source.starts_with("pod ") {
+                inbox.deliver(input, self.seq);
+                if !source.starts_with(FROM_CHILD) {
                     self.last_outside_input = self.seq;
                 }
                 history.say(vec![labelled(&source, &text).into()], false);
@@ -132,7 +134,10 @@ impl Fold {
                 open.into_iter().for_each(|open| open.intended = true);
             }
             Entry::Result { call, outcome, content } => history.add_result(&call, outcome, content),
-            Entry::Job(job) => self.note_job(job),
+            // One that was begun before a Cancel may be recorded after it.
+            Entry::Job(job) => {
+                self.jobs.note(Job { waited: job.waited && !self.cancelling, ..job })
+            }
             Entry::Memo { key, value } => _ = self.memos.insert(key, value),
             Entry::Compacted { messages, prompts, .. } => {
                 history.compact(messages, prompts, &self.uid)
@@ -174,20 +179,6 @@ impl Fold {
         }
     }
 
-    fn note_job(&mut self, mut job: Job) {
-        // It was begun before the Cancel, though it is recorded after.
-        job.waited &= !self.cancelling;
-        self.jobs.insert(job.id, job);
-        let ended = self.jobs.values().rev().filter(|job| job.ended.is_some());
-        if let Some(oldest) = ended.map(|job| job.id).nth(ENDED_JOBS) {
-            self.jobs.remove(&oldest);
-        }
-    }
-
-    pub fn running_jobs(&self) -> impl Iterator<Item = &Job> {
-        self.jobs.values().filter(|job| job.ended.is_none())
-    }
-
     /// The open questions of this pod, called `name`, and its descendants, with who asks each.
     pub fn questions<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, &'a Approval)> {
         let below = self.children.questions.iter().map(|(pod, asked)| (pod.as_str(), asked));
@@ -220,7 +211,7 @@ impl Fold {
             _ if self.children.open().any(|child| child.standing.busy) => false,
             State::Running => false,
             State::Idle => {
-                self.inbox.wants().is_none() && !self.running_jobs().any(|job| job.waited)
+                self.inbox.wants().is_none() && !self.jobs.running().any(|job| job.waited)
             }
             State::Paused | State::Stopped => !self.carries_on,
         }
@@ -241,18 +232,16 @@ impl Fold {
     }
 
     fn awaited(&self) -> Option<String> {
-        let job = self.running_jobs().find(|job| job.waited);
-        let mut children = self.children.open();
-        let busy = children.clone().filter(|child| child.standing.busy);
-        let busy = busy.map(|child| child.name.clone()).reduce(|all, next| all + ", " + &next);
-        (job.map(|job| format!("job {}: {}", job.id, job.label)))
-            .or_else(|| Some(format!("pod {}", busy?)))
-            .or_else(|| {
-                Some(format!(
-                    "paused pod {}",
-                    children.find_map(|it| it.standing.stalled.as_ref())?.pod
-                ))
-            })
+        if let Some(job) = self.jobs.running().find(|job| job.waited) {
+            return Some(format!("job {}: {}", job.id, job.label));
+        }
+        let busy = self.children.open().filter(|child| child.standing.busy);
+        let busy = Vec::from_iter(busy.map(|child| child.name.as_str()));
+        if !busy.is_empty() {
+            return Some(format!("pod {}", busy.join(", ")));
+        }
+        let stall = self.children.open().find_map(|child| child.standing.stalled.as_ref())?;
+        Some(format!("paused pod {}", stall.pod))
     }
 
     pub fn summary(&self) -> Summary {

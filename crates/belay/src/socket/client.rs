@@ -39,6 +39,7 @@ impl Client {
     }
 
     /// Talks over a stream that is connected already, to a pod or to a stand-in for one.
+    #[doc(hidden)]
     pub fn over(stream: UnixStream) -> Self {
         let (input, output) = stream.into_split();
         Self { messages: Reader::with_limit(input, MAX_LINE), output, last_id: 0 }
@@ -66,6 +67,7 @@ impl Client {
     }
 
     /// The two directions, for a client that sends without waiting for replies.
+    #[doc(hidden)]
     pub fn into_parts(self) -> (Reader<OwnedReadHalf>, OwnedWriteHalf) {
         (self.messages, self.output)
     }

@@ -1,9 +1,9 @@
 //! Serves a pod's socket. A client can slow only itself.
 
-use std::future::{pending, ready};
+use std::future::ready;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde_json::Value;
 use tokio::io::{AsyncWriteExt, Interest};
@@ -153,7 +153,7 @@ async fn write(mut output: OwnedWriteHalf, owed: mpsc::Receiver<Owed>) -> std::i
         let line = tokio::select! {
             biased;
             Some(line) = replies.next() => line,
-            next = or_never(owed.as_mut().map(mpsc::Receiver::recv)), if has_room => match next {
+            Some(next) = OptionFuture::from(owed.as_mut().map(mpsc::Receiver::recv)), if has_room => match next {
                 Some(Owed::Reply(id, reply)) => {
                     replies.push(async move { rpc::response(&id, reply.await) });
                     continue;
@@ -167,7 +167,7 @@ async fn write(mut output: OwnedWriteHalf, owed: mpsc::Receiver<Owed>) -> std::i
                     continue;
                 }
             },
-            event = or_never(events.as_deref_mut().map(Events::next)) => match event {
+            Some(event) = OptionFuture::from(events.as_deref_mut().map(Events::next)) => match event {
                 Some(Ok(event)) => rpc::request(None, "event", event),
                 Some(Err(error)) => rpc::response(&Value::Null, Err::<(), _>(error.into())),
                 None => {
@@ -183,11 +183,4 @@ async fn write(mut output: OwnedWriteHalf, owed: mpsc::Receiver<Owed>) -> std::i
         output.write_all(line.as_bytes()).await?;
     }
     Ok(())
-}
-
-async fn or_never<F: Future>(future: Option<F>) -> F::Output {
-    match future {
-        Some(future) => future.await,
-        None => pending().await,
-    }
 }

@@ -206,7 +206,7 @@ impl AnyTool {
     }
 
     /// A call of it, not yet spawned, and what that touches. Fails if the arguments are wrong.
-    pub fn prepare(&self, arguments: &Value) -> Result<(Task<Output>, Claim)> {
+    pub(crate) fn prepare(&self, arguments: &Value) -> Result<(Task<Output>, Claim)> {
         Panic::catch(|| (self.0.1)(arguments))?
     }
 }

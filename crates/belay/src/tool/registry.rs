@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use belay_model::ToolSpec;
+use belay_model::{Conversation, ToolSpec};
 
 use super::AnyTool;
 use crate::error::{Error, Result};
@@ -12,6 +12,7 @@ pub(crate) struct Registry {
     /// By name of their set, so that the order does not depend on which set came first.
     sets: BTreeMap<String, Vec<AnyTool>>,
     system: String,
+    /// Spares each step the comparing.
     changed: bool,
 }
 
@@ -44,9 +45,13 @@ impl Registry {
         self.sets.values().flatten()
     }
 
-    /// The system prompt and tool list, if they may have changed since this was last called.
-    pub fn take_change(&mut self) -> Option<(String, Vec<ToolSpec>)> {
-        let specs = |registry: &Self| registry.tools().map(|tool| tool.spec().clone()).collect();
-        std::mem::take(&mut self.changed).then(|| (self.system.clone(), specs(self)))
+    /// The system prompt and tool list, if they are not those that `sent` begins with.
+    pub fn change_from(&mut self, sent: &Conversation) -> Option<(String, Vec<ToolSpec>)> {
+        let specs = self.sets.values().flatten().map(AnyTool::spec);
+        self.changed = self.changed
+            && (sent.cache_key().is_none()
+                || sent.system() != self.system
+                || specs.clone().ne(sent.tools()));
+        self.changed.then(|| (self.system.clone(), specs.cloned().collect()))
     }
 }

@@ -10,19 +10,18 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Caps;
-use super::link::{Directive, Link, Obeyed, Stage};
+use super::link::{Link, Stage};
 use crate::builder::Builder;
 use crate::context::PodContext;
-use crate::controller::Envelope;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{PodEvent, Reason, State};
+use crate::event::{Child, PodEvent, Reason, Standing, State};
 use crate::fold::children::Report;
 use crate::fold::entry::Entry;
 use crate::handle::PodHandle;
+use crate::looping::LoopGuard;
+use crate::order::{Below, Directive, Envelope};
 use crate::pen::Pen;
 use crate::shared::Life;
-use crate::status::{Child, Standing};
-use crate::turn::LoopGuard;
 use crate::util::lock;
 
 type Describe =
@@ -99,7 +98,7 @@ impl Family {
     }
 
     /// Call it inside the ledger's lock, so that a child being spawned either gets it or never is.
-    pub fn pass_on(&self, directive: &Directive) -> Vec<Obeyed> {
+    pub fn pass_on(&self, directive: &Directive) -> Vec<Below> {
         let mut state = lock(&self.state);
         match directive {
             Directive::Pause { .. } => state.pausing = Some(directive.clone()),
@@ -109,7 +108,7 @@ impl Family {
             }
             _ => {}
         }
-        state.links.values().map(|link| link.send(directive.clone())).collect()
+        state.links.values().map(|link| link.send(directive.clone()).into_reply()).collect()
     }
 
     pub fn turn_begins(&self) {

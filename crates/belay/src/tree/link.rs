@@ -1,52 +1,16 @@
 //! A parent's line to one child.
 
-use std::sync::Arc;
-
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
-use crate::controller::{Envelope, Order};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fold::entry::Item;
 use crate::handle::PodHandle;
 use crate::ledger::PATIENCE;
-use crate::method::Method;
-use crate::replies::Sent;
+use crate::order::{Below, Directive, Envelope, Order, Sent};
 
 /// A child's controller waits for nothing, so this fills only if its thread is stuck.
 const MAX_DIRECTIVES: usize = 1024;
-
-/// What a parent tells a child. `by` is the pod that the method was sent to.
-#[derive(Clone, Debug)]
-pub(crate) enum Directive {
-    /// Always the first: the stops that it missed while nobody hosted it.
-    Wake {
-        cancel: u64,
-        paused_by: Option<Arc<str>>,
-    },
-    Task(Item),
-    Pause {
-        by: Arc<str>,
-        gentle: bool,
-    },
-    Resume {
-        by: Arc<str>,
-    },
-    /// `mark` is the entry in which the parent recorded it.
-    Cancel {
-        mark: u64,
-    },
-    Shutdown {
-        by: Arc<str>,
-    },
-    /// A Shutdown by the parent's own wish. With `if_idle`, only if that costs no work.
-    Dismiss {
-        if_idle: bool,
-    },
-    /// An answer to a question, for whichever descendant asked it.
-    Answer(Method),
-}
 
 #[derive(Clone)]
 pub(super) enum Stage {
@@ -105,7 +69,7 @@ impl Link {
 }
 
 /// A directive on its way.
-pub(crate) struct Obeyed {
+pub(super) struct Obeyed {
     sent: Sent,
     link: Link,
 }
@@ -124,17 +88,16 @@ impl Obeyed {
         })
     }
 
-    /// The replies of all. A child that has ended has nothing left to stop.
-    pub async fn all(below: Vec<Self>) -> Vec<Result<()>> {
-        let one = |obeyed: Self| async move {
-            match timeout(PATIENCE, obeyed.link.opened()).await {
-                Ok(Ok(_)) => obeyed.wait().await,
+    /// As [`wait`](Self::wait), for a method's reply. A child that has ended has nothing to stop.
+    pub fn into_reply(self) -> Below {
+        Box::pin(async move {
+            match timeout(PATIENCE, self.link.opened()).await {
+                Ok(Ok(_)) => self.wait().await,
                 Ok(Err(_)) => Err(Error::stopped()),
                 Err(_) => {
                     Err(Error::storage("a child pod is still being opened: this reaches it then"))
                 }
             }
-        };
-        join_all(below.into_iter().map(one)).await
+        })
     }
 }

@@ -11,19 +11,19 @@ use serde_json::{Map, Value};
 use tokio::sync::OwnedSemaphorePermit;
 
 pub(crate) use self::family::{Family, Leaving, Tree};
-use self::link::Link;
-pub(crate) use self::link::{Directive, Obeyed};
+use self::link::{Link, Obeyed};
 use crate::context::PodContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::Event;
+use crate::event::{Child, Event, Standing};
 use crate::fold::entry::{Item, ItemKind};
 use crate::handle::PodHandle;
+use crate::journal::no_such_pod;
+use crate::looping::Looping;
 use crate::method::{Method, Mode};
 use crate::name::{check_name, is_within, parent_of};
+use crate::order::Directive;
 use crate::pen::Pen;
-use crate::status::{Child, Standing};
 use crate::stored::StoredPod;
-use crate::turn::Looping;
 use crate::util::{fingerprint, lock};
 
 /// How large a tree may grow. An idle child is stopped when its place is wanted.
@@ -71,11 +71,13 @@ enum Reached {
 
 impl Children {
     /// Whether the pod can have any.
+    #[doc(hidden)]
     pub fn are_allowed(&self) -> bool {
         self.0.family.tree.is_some()
     }
 
     /// The whole name that a new child called `name` would have, if there can be such a child.
+    #[doc(hidden)]
     pub fn check_new(&self, name: &str) -> Result<String> {
         let (name, caps) = (self.whole_name(name)?, self.tree()?.caps);
         if name.matches('/').count() > caps.depth {
@@ -116,6 +118,7 @@ impl Children {
     }
 
     /// Stops the idle children whose scope overlaps `path`, so that this pod can write there.
+    #[doc(hidden)]
     pub async fn reclaim(&self, path: &Path) {
         let wanted = |child: &Child| child.standing.is_idle() && child.overlaps(path);
         let names = self.list().into_iter().filter(wanted).map(|child| child.name);
@@ -128,16 +131,18 @@ impl Children {
     }
 
     /// Those that are up now.
+    #[doc(hidden)]
     pub fn live(&self) -> Vec<PodHandle> {
         lock(&self.0.family.state).links.values().filter_map(Link::pod).collect()
     }
 
     /// The children that were stopped.
     pub fn stopped(&self) -> Vec<Child> {
-        self.0.ledger.read(|fold| fold.children.closed().cloned().collect())
+        self.0.ledger.read(|fold| fold.children.stopped().cloned().collect())
     }
 
     /// The descendants that hold a write scope, and their scopes.
+    #[doc(hidden)]
     pub fn writers(&self) -> Vec<(String, Vec<PathBuf>)> {
         self.0.ledger.read(|fold| {
             let own = fold.children.open().map(|child| (&child.name, &child.scope));
@@ -150,7 +155,7 @@ impl Children {
     pub fn get(&self, name: &str) -> Result<Child> {
         let name = self.whole_name(name)?;
         let child = self.0.ledger.read(|fold| fold.children.get(&name).cloned());
-        child.ok_or_else(|| Error::not_found(format!("there is no pod named {name}")))
+        child.ok_or_else(|| no_such_pod(&name))
     }
 
     /// The events of the last `entries` entries of a child's journal.
@@ -274,7 +279,7 @@ impl Children {
                 return Err(commit().err().map_or_else(|| Error::stopped().into(), Into::into));
             }
             (_, true, Some(_)) => return Err(name_is_taken(&child.name).into()),
-            (_, false, None) => return Err(crate::journal::no_such_pod(&child.name).into()),
+            (_, false, None) => return Err(no_such_pod(&child.name).into()),
             _ => {}
         }
         let link = match self.link(&child.name) {

@@ -1,8 +1,9 @@
 //! One step: a request to the model, and the record of its reply.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use belay_model::{Arguments, Block, Conversation, Draft, ErrorKind, Model, Stop, Usage};
+use belay_model::{Arguments, Block, Conversation, Draft, ErrorKind, Model, Stop, ToolSpec, Usage};
 use tracing::Instrument;
 use tracing::field::{Empty, debug};
 
@@ -29,7 +30,9 @@ impl Turn {
     pub(super) async fn ask_model(&mut self) -> Flow {
         self.compact_ahead().await?;
         self.consult_request_hooks().await?;
-        self.record_prefix();
+        if let Some((system, tools)) = self.new_prefix() {
+            self.ledger().write(|pen| pen.append(Entry::Prefix { system, tools }));
+        }
         let mut overflows = 0;
         loop {
             let step = self.take_step().await?;
@@ -37,7 +40,7 @@ impl Turn {
             // meanwhile: a power cut before its end would take the reply too.
             self.brake.unless_stopped(self.ledger().stored(self.ledger().seq())).await?;
             let model = self.shared.model();
-            let conversation = self.read(|fold| fold.history.conversation.clone());
+            let conversation = self.conversation();
             let streamed = self.stream(&model, &conversation, true).await;
             // Or recording the reply would copy it.
             drop(conversation);
@@ -52,22 +55,27 @@ impl Turn {
         }
     }
 
-    /// A changed system prompt or tool list starts a new prefix.
-    fn record_prefix(&self) {
-        let change = lock(&self.shared.context.registry).take_change();
-        let Some((system, tools)) = change else { return };
-        self.ledger().write(|pen| {
-            let old = &pen.history.conversation;
-            if old.system() != system || old.tools() != tools || old.cache_key().is_none() {
-                pen.append(Entry::Prefix { system, tools });
-            }
-        });
+    fn conversation(&self) -> Arc<Conversation> {
+        self.read(|fold| fold.history.conversation.clone())
+    }
+
+    fn new_prefix(&self) -> Option<(String, Vec<ToolSpec>)> {
+        let sent = self.conversation();
+        lock(&self.shared.context.registry).change_from(&sent)
+    }
+
+    /// A new prefix is recorded only after the hooks, which may change it again.
+    fn next_request(&self) -> Arc<Conversation> {
+        let Some((system, tools)) = self.new_prefix() else { return self.conversation() };
+        let mut request = Conversation::new(system, tools);
+        request.extend(self.conversation().messages().iter().cloned());
+        Arc::new(request)
     }
 
     async fn consult_request_hooks(&self) -> Flow {
         for hook in &self.shared.hooks.request {
             let (pod, model) = (self.shared.context.clone(), self.shared.model().id().into());
-            let conversation = self.read(|fold| fold.history.conversation.clone());
+            let conversation = self.next_request();
             match self.brake.unless_stopped(hook.run(Request { pod, model, conversation })).await? {
                 Ok(OnRequest::Send) => {}
                 Ok(OnRequest::Add(text)) => self.note(text),

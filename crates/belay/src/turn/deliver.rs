@@ -2,7 +2,7 @@
 
 use belay_model::Part;
 
-use super::{Flow, Halt, Turn};
+use super::{Exit, Flow, Halt, Turn};
 use crate::event::Reason;
 use crate::fold::entry::{Entry, Item, ItemKind};
 use crate::hooks::{OnPrompt, Prompt};
@@ -25,17 +25,25 @@ impl Turn {
                     notifications
                         .push((input, Entry::Notification { input, source, text: item.text }));
                 }
-                ItemKind::Compact => {
-                    if self.consume(input, [Entry::Withdrawn { input }]) {
-                        self.compact_on_demand().await?;
-                    }
-                }
+                ItemKind::Compact => self.deliver_compaction(input).await?,
             }
         }
         for (input, notification) in notifications {
             self.consume(input, [notification]);
         }
         Ok(())
+    }
+
+    /// The request stays in the inbox through a pause or a crash. A cancel or a failure ends it.
+    async fn deliver_compaction(&self, input: u64) -> Flow {
+        if self.read(|fold| fold.inbox.get(input).is_none()) {
+            return Ok(());
+        }
+        let compacted = self.compact_on_demand().await;
+        if !matches!(compacted, Err(Exit::Stopped)) || self.read(|fold| fold.cancelling) {
+            self.consume(input, [Entry::Withdrawn { input }]);
+        }
+        compacted
     }
 
     async fn deliver_prompt(&mut self, input: u64, item: Item) -> Flow {

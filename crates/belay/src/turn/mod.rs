@@ -18,13 +18,12 @@ use tracing::field::{Empty, display};
 
 pub(crate) use self::brake::Brake;
 use self::brake::Stopped;
-pub(crate) use self::loop_guard::{LoopGuard, Looping};
-use crate::budget::Step;
 use crate::event::Reason;
 use crate::fold::Fold;
 use crate::fold::entry::{AnswerFormat, Entry};
 use crate::hooks::{FinalReply, OnTurnEnd};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Step};
+use crate::looping::LoopGuard;
 use crate::pen::Pen;
 use crate::shared::Shared;
 

@@ -143,3 +143,23 @@ async fn one_result_larger_than_the_window_is_summarised() {
     rig.set_model(narrow.model()).await.unwrap();
     assert_eq!(rig.resumed().await.answer, "ok");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_compaction_that_was_asked_for_outlasts_a_pause_and_a_crash_but_no_cancel() {
+    for stop in ["pause", "crash", "cancel"] {
+        let mut rig = Rig::scripted(narrow(4)).await;
+        rig.turn(RULE).await;
+        rig.compact().await.unwrap();
+        settle().await;
+        match stop {
+            "pause" => rig.pause().await.unwrap(),
+            "crash" => rig.crash().await,
+            _ => rig.cancel().await.unwrap(),
+        }
+        assert_eq!(compactions(&rig).await, 0);
+        if stop != "cancel" {
+            rig.resumed().await;
+        }
+        assert_eq!((compactions(&rig).await, rig.inbox()), (usize::from(stop != "cancel"), vec![]));
+    }
+}

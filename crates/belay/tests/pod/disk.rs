@@ -146,6 +146,9 @@ impl Journal for Disk {
     }
 
     fn mail<'a>(&'a self, pod: &'a str) -> Answer<'a, Vec<Record>> {
-        self.stored.mail(pod)
+        Box::pin(async move {
+            self.ready().await;
+            self.stored.mail(pod).await
+        })
     }
 }

@@ -224,3 +224,18 @@ async fn a_cancel_of_the_call_or_the_turn_withdraws_its_question() {
     assert_eq!(rig.approve(second.id).await.unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!((rig.outcomes().await, rig.log.all()), (vec![Outcome::NotStarted; 2], vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_hook_sees_the_first_system_prompt_and_tools() {
+    let rig = Rig::with([ok()], |pod, log| {
+        let log = log.clone();
+        pod.system("Be brief.").before_request(move |request| {
+            let asked = request.conversation;
+            log.add(format!("{} {} {:?}", asked.system(), asked.tools().len(), lines(&asked)));
+            ready(Ok(OnRequest::Send))
+        })
+    })
+    .await;
+    rig.turn("go").await;
+    assert_eq!(rig.log.all(), [r#"Be brief. 4 ["go"]"#]);
+}

@@ -4,6 +4,7 @@ use belay::model::Part;
 use belay::model::scripted::Step;
 use belay::{ErrorKind, Input, MAX_INBOX_ITEMS, MAX_INPUT_BYTES, Method, Reason, State, StoredPod};
 
+use crate::disk::Health;
 use crate::support::*;
 
 /// In its first turn's call, which takes a minute.
@@ -166,4 +167,37 @@ async fn a_prompt_cancelled_before_any_reply_can_leave_history() {
     assert!(rig.withdraw(answered).await.is_err());
     rig.turn("third").await;
     assert_eq!(rig.sent(), ["first", "< ok", "second", "< so", "third"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_key_gives_the_ending_of_its_own_work() {
+    let mut rig = Rig::new([Step::stall(), Step::text("to a"), Step::text("to b")]).await;
+    let keyed = |key: &str| Input { key: Some(key.into()), ..key.into() };
+    rig.run(keyed("a")).await.unwrap();
+    rig.script.requested(1).await;
+    rig.run(keyed("b")).await.unwrap();
+    rig.pause().await.unwrap();
+    for key in ["a", "b"] {
+        assert_eq!(rig.turn(keyed(key)).await.reason, Reason::Paused);
+    }
+    rig.resumed().await;
+    rig.restart().await;
+    assert_eq!(rig.turn(keyed("a")).await.answer, "to a");
+    assert_eq!(rig.turn(keyed("b")).await.answer, "to b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_overtakes_the_reading_of_mail_and_holds_it() {
+    let rig = busy().await;
+    let stored = StoredPod::open(rig.disk.clone(), NAME).await.unwrap();
+    stored.notify("news".into(), None).await.unwrap();
+    rig.disk.set(Health::Stalled);
+    for method in [Method::Collect {}, Method::Cancel { turn: None, call: None }] {
+        drop(soon(rig.submit(method)).await);
+    }
+    settle().await;
+    assert_eq!(rig.state(), State::Idle);
+    rig.disk.set(Health::Good);
+    a_day().await;
+    assert_eq!((rig.inbox(), rig.script.request_count()), (vec!["news".into()], 1));
 }

@@ -76,3 +76,13 @@ async fn one_job_too_many_is_refused() {
     let refused = rig.outcomes().await.into_iter().filter(|outcome| *outcome == Outcome::Error);
     assert_eq!((refused.count(), rig.status().jobs.len()), (1, MAX_JOBS));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_old_job_is_still_listed_when_it_ends_after_many_later_ones() {
+    let brief = (0..40).fold(Step::default(), |step, n| step.then("job", &n.to_string(), 1));
+    let steps = [Step::default().then("job", "server", 20_000), brief];
+    let rig = Rig::new(steps.into_iter().chain([(); 4].map(|()| ok()))).await;
+    rig.turn("go").await;
+    settle().await;
+    assert_eq!(rig.context().jobs().stop(1).await.unwrap().ended.unwrap(), "was stopped");
+}

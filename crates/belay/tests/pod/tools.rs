@@ -1,12 +1,14 @@
 //! What can be said of a tool: its claims, its timeout, and when it is on offer.
 
+use std::future::ready;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use belay::model::scripted::Step;
-use belay::{Claim, Cx, Outcome, Reason, Tool, tool};
+use belay::{Claim, Cx, Outcome, Pod, Reason, Tool, tool};
 use tokio::time::sleep;
 
+use crate::disk::{Disk, Health};
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
@@ -68,4 +70,17 @@ async fn a_tool_that_comes_late_is_on_offer_from_the_next_request() {
     let offered = rig.script.requests().into_iter().map(|request| request.tools().len());
     assert_eq!(Vec::from_iter(offered), [4, 5, 5]);
     assert_eq!(rig.sent(), ["one", "< ok", "two", "< [late]", "= here"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_fails_to_start_drops_its_tools() {
+    let (disk, owned) = (Disk::default(), Arc::new(()));
+    disk.set(Health::Full);
+    let held = owned.clone();
+    let pod = Pod::builder(NAME, agreeable().model()).journal(disk).tools(|pod| {
+        let held = (pod.clone(), held);
+        vec![tool("name", "", move |_: Work| ready(Ok(held.clone().0.name().to_owned()))).into()]
+    });
+    assert_has(pod.spawn().await.unwrap_err(), "the disk is full");
+    assert_eq!(Arc::strong_count(&owned), 1);
 }

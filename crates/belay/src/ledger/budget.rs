@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use belay_model::Model;
 
+use super::Ledger;
 use crate::fold::Fold;
-use crate::ledger::Ledger;
 
 /// Leave to make one request, which counts against a limit of steps until it is dropped.
 pub(crate) struct Step(Arc<Ledger>);

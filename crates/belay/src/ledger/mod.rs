@@ -1,28 +1,28 @@
-//! A live pod's journal. Appending never waits: a task of its own writes behind, publishes what
-//! has become durable, and retries what could not be written.
+//! A live pod's journal. Appending never waits: those who need an entry on disk wait for it here.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+mod budget;
+mod parent;
+mod writer;
+
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
-use crate::error::{Error, ErrorKind, Result};
+pub(crate) use self::budget::Step;
+use crate::error::{Error, Result};
 use crate::event::EventKind;
 use crate::feed::{Events, Feed};
 use crate::fold::Fold;
-use crate::journal::{Journal, Record};
+use crate::journal::Journal;
+use crate::pages::Pages;
 use crate::pen::Pen;
-use crate::status::Standing;
 use crate::util::lock;
 
 /// How long a method's reply waits for the journal.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
-/// How long entries that can wait do so for the next sync. A step's result then shares the one of
-/// the next reply, if that is quick.
-const SYNC_WITHIN: Duration = Duration::from_millis(10);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
 struct Progress {
@@ -41,9 +41,9 @@ pub(crate) struct Ledger {
     pub feed: Arc<Feed>,
     /// Tells the controller to look at the inbox and at [`Self::take_failure`].
     pub attention: Notify,
-    pub parent: Option<Arc<Self>>,
+    parent: Option<Arc<Self>>,
     /// Requests that this pod's limit of steps has let begin, in it or its descendants.
-    pub steps_in_flight: AtomicU64,
+    steps_in_flight: AtomicU64,
     /// Whether the parent is kept informed.
     linked: AtomicBool,
     epoch: u64,
@@ -97,44 +97,8 @@ impl Ledger {
         result
     }
 
-    /// Keeps the parent informed from now on.
-    pub fn link_up(&self, pen: &mut Pen) {
-        self.linked.store(true, Relaxed);
-        self.inform_parent(pen);
-    }
-
-    /// Ends that. Once this returns, no news of this pod is on its way.
-    pub fn unlink(&self) {
-        self.read(|_| self.linked.store(false, Relaxed));
-    }
-
-    /// A parent also waits for reports that are on their way, unless they cannot be written.
-    pub fn standing(&self, fold: &Fold) -> Standing {
-        let mut standing = fold.standing(&self.pod);
-        standing.busy |= !fold.outbox.reports.is_empty() && !self.is_failing();
-        standing
-    }
-
-    fn inform_parent(&self, pen: &mut Pen) {
-        let Some(parent) = self.parent.as_ref().filter(|_| self.linked.load(Relaxed)) else {
-            return;
-        };
-        let durable = self.feed.published();
-        parent.write(|above| {
-            let (was_quiet, items) = (above.is_quiet(), above.inbox.len());
-            while let Some(report) = pen.next_report(durable) {
-                above.take_report(&self.pod, report);
-            }
-            above.relay_questions(&self.pod, Some(pen));
-            above.update_child(&self.pod, self.standing(pen));
-            if (was_quiet, items) != (above.is_quiet(), above.inbox.len()) {
-                parent.attention.notify_one();
-            }
-        });
-    }
-
     /// Has those in [`until`](Self::until) look again.
-    pub fn wake_waiters(&self) {
+    fn wake_waiters(&self) {
         self.progress.send_modify(|_| {});
     }
 
@@ -144,6 +108,11 @@ impl Ledger {
 
     pub fn events(&self, after: Option<u64>) -> Events {
         Events::new(self.feed.clone(), self.journal.clone(), after)
+    }
+
+    /// The durable entries after `seq`.
+    pub fn pages_after(&self, seq: u64) -> Pages {
+        Pages::new(self.journal.clone(), self.pod.clone(), seq, self.feed.published())
     }
 
     /// Waits until `seq` is durable, however long that takes. For a turn, which the controller
@@ -212,88 +181,6 @@ impl Ledger {
     /// A failure to write that the controller has not acted on.
     pub fn take_failure(&self) -> Option<Error> {
         lock(&self.failure).take()
-    }
-
-    /// The writer's task.
-    pub async fn write_behind(self: Arc<Self>) {
-        let (mut staged, mut sync_by) = (Vec::new(), None);
-        loop {
-            match (self.is_failing(), sync_by) {
-                (true, _) => _ = timeout(RETRY_AFTER, self.appended.notified()).await,
-                (_, Some(due)) => _ = timeout_at(due, self.appended.notified()).await,
-                (_, None) => self.appended.notified().await,
-            }
-            let now = Instant::now();
-            let durable = self.feed.published();
-            self.flush(&mut staged, *sync_by.get_or_insert(now + SYNC_WITHIN) <= now).await;
-            // An entry that came meanwhile has woken this loop again.
-            if self.feed.published() > durable || durable == self.seq() {
-                sync_by = None;
-            }
-        }
-    }
-
-    /// `staged` are the records that are stored, and not yet durable.
-    async fn flush(&self, staged: &mut Vec<Record>, is_due: bool) {
-        let (batch, syncs) = {
-            let mut pen = lock(&self.pen);
-            let Progress { stored, durable, failed, .. } = self.progress.borrow().clone();
-            let syncs = is_due || pen.to_sync > durable || failed.is_some();
-            if syncs && pen.unwritten() == 0 {
-                pen.put_back(staged.pop());
-            }
-            if pen.unwritten() == 0 || !(syncs || pen.to_store > stored) {
-                return;
-            }
-            (Arc::new(pen.take(self.epoch)), syncs)
-        };
-        let through = batch.records.last().map_or(0, |record| record.seq);
-        let written = belay_call::catch_async(async {
-            Ok(match syncs {
-                true => self.journal.append(&self.pod, batch.clone()).await.map(|()| true)?,
-                false => self.journal.stage(&self.pod, batch.clone()).await?,
-            })
-        });
-        match written.await.map_err(|error| error.downcast().unwrap_or_else(Error::storage)) {
-            Ok(true) => {
-                staged.clear();
-                self.publish(through);
-            }
-            Ok(false) => {
-                staged.extend(Arc::unwrap_or_clone(batch).records);
-                self.progress.send_modify(|now| now.stored = through);
-            }
-            Err(error) => {
-                // A sync that failed may have dropped what was staged.
-                let records = staged.drain(..).chain(Arc::unwrap_or_clone(batch).records);
-                lock(&self.pen).put_back(records);
-                self.fail(through, error);
-            }
-        }
-    }
-
-    fn publish(&self, through: u64) {
-        // It is no longer news, if the controller has not seen it yet.
-        self.take_failure();
-        let events = lock(&self.pen).take_events(through);
-        self.feed.publish(through, events);
-        // First, so that whoever waits for an entry finds its report with the parent.
-        self.inform_parent(&mut lock(&self.pen));
-        self.progress
-            .send_modify(|now| (now.stored, now.durable, now.failed) = (through, through, None));
-    }
-
-    fn fail(&self, through: u64, error: Error) {
-        if !self.is_failing() {
-            let then = if error.kind() == ErrorKind::Owned { "stops" } else { "pauses" };
-            self.feed.alert(format!("{error}; the pod {then}"));
-        }
-        *lock(&self.failure) = Some(error.clone());
-        self.attention.notify_one();
-        self.progress.send_modify(|now| {
-            (now.failed, now.failures) = (Some((through, error)), now.failures + 1)
-        });
-        self.inform_parent(&mut lock(&self.pen));
     }
 
     /// Ends all waits and streams. Clients still learn how calls and turns ended that could not
