@@ -73,10 +73,8 @@ impl Shell {
         Self { scopes, keepers, hidden_env, running, sandbox, alarm, told_of_weakness }
     }
 
-    /// Gets ready for a command while the model streams. If that fails, so does the command.
+    /// Makes the sandbox while the model streams. If that fails, so does the command.
     pub fn warm_up(self: &Arc<Self>) {
-        let keepers = self.keepers.clone();
-        tokio::task::spawn_blocking(move || keepers.warm_up());
         // For the first pod alone: of many, most may never run a command.
         if self.scopes.rights().confines() && sandbox::take_head_start() {
             let shell = self.clone();
@@ -136,6 +134,10 @@ impl Shell {
         command.env.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
         command.env.push(("TMPDIR".into(), layout.temp.clone().into()));
         command.env.push(("PWD".into(), command.dir.clone()));
+        // Without it, as in CI, each bash would begin by looking its user up.
+        if command.env.iter().all(|(name, _)| name != "SHELL") {
+            command.env.push(("SHELL".into(), PROGRAM.clone().into()));
+        }
         let (mut stdio, pipe) = Stdio::captured()?;
         if let Some(confinement) = &entry.confinement {
             stdio.stdin = confinement.wrap(self.keepers.program()?, &mut command)?;
