@@ -15,7 +15,7 @@ pub use self::file::ConfigFile;
 pub use self::hooks::{Hook, Moment};
 pub use self::options::{Options, Patch, current_folder, resolve};
 pub use self::project::Project;
-pub use self::remembered::{Layers, options_of};
+pub use self::remembered::{Layers, default_model, options_of};
 pub use self::servers::{Servers, servers_in};
 pub use self::text::{Text, read_capped, read_text};
 use self::values::OrNone;

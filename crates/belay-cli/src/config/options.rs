@@ -4,12 +4,11 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use belay::Caps;
-use belay::model::Effort;
 use belay_tools::Approve;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::values::{Dollars, NONE, OrNone, Span, value};
+use super::values::{DEFAULT, Dollars, Level, NONE, OrNone, Span, value};
 use crate::failure::{Failure, Result};
 
 /// Settings by name, spelled with `_` as a pod stores them. A null removes one.
@@ -67,9 +66,10 @@ pub struct Options {
     /// A file of MCP servers, as {"mcpServers": {...}}
     #[arg(long, value_name = "FILE")]
     pub mcp_config: Option<Vec<PathBuf>>,
-    /// How hard the model thinks: none, minimal, low, medium, high, xhigh or max
+    /// How hard the model thinks: none, minimal, low, medium, high, xhigh, max, or the
+    /// provider's default
     #[arg(long, value_name = "LEVEL")]
-    pub effort: Option<Effort>,
+    pub effort: Option<Level>,
     /// The most tokens in one reply
     #[arg(long, value_name = "N")]
     pub max_output_tokens: Option<OrNone<u64>>,
@@ -103,11 +103,16 @@ impl Options {
         serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
     }
 
-    /// Those that are set, or removed with `none`.
+    /// Those that are set, or cleared.
     pub fn patch(&self) -> Patch {
         let mut fields = self.fields();
         fields.retain(|_, value| !value.is_null());
-        fields.values_mut().filter(|value| **value == NONE).for_each(|value| *value = Value::Null);
+        for (key, value) in &mut fields {
+            let clears = if key == "effort" { DEFAULT } else { NONE };
+            if value == clears {
+                *value = Value::Null;
+            }
+        }
         fields
     }
 

@@ -3,10 +3,14 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use belay::model::Effort;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// The word that clears a setting.
 pub const NONE: &str = "none";
+/// The word that clears `effort`, where `none` is a level.
+pub const DEFAULT: &str = "default";
 
 /// A value, or the word `none`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +42,33 @@ impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for OrNone<T> {
     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = Some(Value::deserialize(input)?).filter(|value| value != NONE);
         value.map(T::deserialize).transpose().map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+/// A level of effort, or the word `default`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Level(pub Option<Effort>);
+
+impl FromStr for Level {
+    type Err = <Effort as FromStr>::Err;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        (word != DEFAULT).then(|| word.parse()).transpose().map(Self)
+    }
+}
+
+impl TryFrom<String> for Level {
+    type Error = <Self as FromStr>::Err;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        word.parse()
+    }
+}
+
+impl From<Level> for String {
+    fn from(Level(effort): Level) -> Self {
+        effort.map_or(DEFAULT.into(), |effort| effort.to_string())
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Models {
     endpoints: BTreeMap<String, String>,
     /// For a pod that will make no request.
     needs_no_key: bool,
+    /// For when Configure clears the model.
+    pub default: Option<String>,
 }
 
 /// `url` without its credentials and query, if it has any.
@@ -56,10 +58,10 @@ impl Models {
         let base_url = value(&options.base_url);
         check_base_url(options)?;
         let mut wanted = ModelOptions {
-            model: value(&options.model),
+            model: value(&options.model).or_else(|| self.default.clone()),
             base_url: base_url.map(|url| self.endpoints.get(&url).cloned().unwrap_or(url)),
             key: self.needs_no_key.then(|| "unused".into()),
-            effort: options.effort,
+            effort: options.effort.and_then(|level| level.0),
             max_output_tokens: value(&options.max_output_tokens),
             stall_timeout: value(&options.stall_timeout).map(|span| span.0),
             max_retries: value(&options.max_retries),

@@ -31,8 +31,21 @@ const OF_ROOT: [&str; 8] = [
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Work,
-    /// To change its records while it is stopped. That needs no key, and heeds no environment.
+    /// To change its records while it is stopped. That needs no key.
     Upkeep,
+}
+
+impl Purpose {
+    /// Upkeep heeds the environment only to replace a model that `flags` clear.
+    fn environment(self, flags: &Patch) -> Result<Patch> {
+        match self {
+            Self::Work => config::environment(),
+            Self::Upkeep if flags.get("model").is_some_and(|model| model.is_null()) => {
+                Ok(config::environment()?.into_iter().filter(|(key, _)| key == "model").collect())
+            }
+            Self::Upkeep => Ok(Patch::new()),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -63,15 +76,9 @@ impl Setup {
             return Err(Failure::usage(format!("the pod's folder {gone} is gone: give --folder")));
         }
         let mut config = Config::load(home, &folder)?;
-        let mut layers = Layers {
-            flags: Options { folder: Some(folder.clone()), ..flags.clone() }.patch(),
-            environment: if purpose == Purpose::Work {
-                config::environment()?
-            } else {
-                Patch::new()
-            },
-            config: config.merged.options.patch(),
-        };
+        let flags = Options { folder: Some(folder.clone()), ..flags.clone() }.patch();
+        let environment = purpose.environment(&flags)?;
+        let mut layers = Layers { flags, environment, config: config.merged.options.patch() };
         let mut models = Models::new(config.merged.models.clone(), purpose == Purpose::Upkeep);
         for layer in [&mut layers.config, &mut layers.environment, &mut layers.flags] {
             models.keep_secrets(layer);
@@ -87,6 +94,7 @@ impl Setup {
             models.keep_secrets(&mut layers.config);
             settings = layers.settle(&settings)?;
         }
+        models.default = config::default_model(&settings, &config.merged.options);
         let (mut servers, mut skills) = (Servers::new(), Skills::default());
         if purpose == Purpose::Work {
             servers.extend(config.merged.servers.clone());

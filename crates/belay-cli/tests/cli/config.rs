@@ -58,6 +58,41 @@ fn a_pod_remembers_what_was_chosen_and_follows_the_config_for_the_rest() {
 }
 
 #[test]
+fn a_model_that_is_cleared_follows_the_environment_and_the_config_again() {
+    let rig = Rig::new([]);
+    configure(&rig, "model = 'openai-chat/config'");
+    let next_model = || {
+        bare(&rig, &[], &["send", "p", "go", "--wait"]).exits(0);
+        last_model(&rig)
+    };
+    bare(&rig, &[], &["start", "p", "--model", "openai-chat/chosen"]).exits(0);
+    rig.ok(&["set", "p", "--model", "none"]);
+    assert_eq!(next_model(), "config");
+    rig.ok(&["stop", "p"]);
+    assert_eq!(next_model(), "config");
+    rig.ok(&["set", "p", "--model", "openai-chat/chosen"]);
+    rig.ok(&["stop", "p"]);
+    let variables = [("BELAY_MODEL", "openai-chat/variable")];
+    bare(&rig, &variables, &["set", "p", "--model", "none"]).exits(0);
+    assert_eq!(next_model(), "variable");
+}
+
+#[test]
+fn effort_has_the_level_none_and_is_cleared_by_default() {
+    let rig = Rig::new([]);
+    configure(&rig, "effort = 'high'");
+    let sent = |args: &[&str]| {
+        rig.ok(args);
+        rig.model.requests().pop().unwrap().body["reasoning_effort"].clone()
+    };
+    assert_eq!(sent(&["run", "--pod", "p", "go"]), "high");
+    for command in [["run", "--pod", "p", "go"], ["send", "p", "go", "--wait"]] {
+        assert_eq!(sent(&[&command[..], &["--effort=none"]].concat()), "none");
+        assert_eq!(sent(&[&command[..], &["--effort=default"]].concat()), json!(null));
+    }
+}
+
+#[test]
 fn keys_are_sent_but_never_stored_or_given_to_commands() {
     let rig = Rig::new([Reply::bash("env")]);
     let url = rig.model.url() + "?token=url-secret";
@@ -153,6 +188,7 @@ fn each_bad_setting_gets_one_message_and_makes_no_pod() {
         (&["--model", "anthropic/x", "--base-url", "none"], "ANTHROPIC_API_KEY"),
         (&["--base-url", "localhost:80"], "base URL"),
         (&["--approve", "yes"], "--approve"),
+        (&["--effort", "some"], "xhigh"),
         (&["--max-steps", "many"], "--max-steps"),
         (&["--max-cost", "nan"], "dollars"),
         (&["--max-cost", "5"], "price"),
