@@ -1,6 +1,9 @@
 //! Commands that steer a pod from outside.
 
+use std::time::Duration;
+
 use belay::{Input, Method, Mode, Reason, State, Status};
+use tokio::time;
 
 use super::{here, input};
 use crate::args::Send;
@@ -8,6 +11,9 @@ use crate::config::Span;
 use crate::failure::{Failure, Result};
 use crate::home::{Store, has_gone};
 use crate::output::say;
+
+/// However short the timeout of `wait`, a host has this long to say that its pod is quiet already.
+const FIRST_ANSWER: Duration = Duration::from_secs(3);
 
 pub async fn send(store: &Store, send: Send) -> Result {
     let Send { name, text, steer, interrupt, wait, key, image, flags } = send;
@@ -36,19 +42,21 @@ pub async fn notify(store: &Store, name: &str, text: String, key: Option<String>
 
 pub async fn wait(store: &Store, name: &str, timeout: Option<Span>) -> Result {
     store.pod(name).await?;
+    let limit = timeout.map_or(Duration::MAX, |span| span.0);
     let mut before = None;
-    if let Some(mut client) = store.connect(name).await?
-        && let Ok(status) = client.status().await
-        && !status.quiet
-    {
-        before = Some(status);
-        let limit = timeout.map_or(std::time::Duration::MAX, |span| span.0);
-        match tokio::time::timeout(limit, client.quiet()).await {
-            Ok(Ok(status)) => return judge(name, before, status),
-            Ok(Err(_)) => {}
-            Err(_) => return Err(Failure::limit(format!("`{name}` is still at work"))),
+    if let Some(mut client) = store.connect(name).await? {
+        let stuck = |_| Failure::limit(format!("the host of `{name}` does not answer"));
+        match time::timeout(limit.max(FIRST_ANSWER), client.status()).await.map_err(stuck)? {
+            Ok(status) if status.quiet => return judge(name, None, status),
+            Ok(status) => before = Some(status),
+            Err(_) => return judge(name, None, store.status(name).await?),
+        }
+        let late = |_| Failure::limit(format!("`{name}` is still at work"));
+        if let Ok(status) = time::timeout(limit, client.quiet()).await.map_err(late)? {
+            return judge(name, before, status);
         }
     }
+    // It has no host, or its host has just gone.
     judge(name, before, store.status(name).await?)
 }
 

@@ -17,7 +17,12 @@ pub async fn status(store: &Store, name: &str, json: bool) -> Result {
     let Status { summary, model, .. } = &status;
     let (spend, mut rows) = (summary.tree_spend, Vec::new());
     let mut row = |label: &str, text: String| rows.push([label.to_owned(), text]);
-    let waiting = summary.waiting_on.as_ref().map(|on| format!(": {on}")).unwrap_or_default();
+    let waiting = match &summary.waiting_on {
+        // The question itself has a row below.
+        Some(on) if on.starts_with("question ") => ": a question waits".into(),
+        Some(on) => format!(": {on}"),
+        None => String::new(),
+    };
     row("status", format!("{}{waiting}", summary.status));
     let folder = folder_of(&summary.settings).map(|folder| folder.display().to_string());
     row("folder", folder.unwrap_or_default());

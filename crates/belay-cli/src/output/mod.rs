@@ -21,13 +21,15 @@ pub fn warn(text: impl AsRef<str>) {
     let _ = writeln!(std::io::stderr(), "belay: warning: {}", inert(text.as_ref()));
 }
 
-/// Lines up `rows` in columns. The last column is free to be long.
+/// Lines up `rows` in columns. The last column is free to be long, and to have several lines.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let widths = Vec::from_iter((0..N - 1).map(|column| width(column).unwrap_or(0) + 2));
+    let next_line = format!("\n{}", " ".repeat(widths.iter().sum()));
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned()
+        let padded = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}"));
+        let line = padded.collect::<String>() + &row[N - 1].replace('\n', &next_line);
+        line.trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

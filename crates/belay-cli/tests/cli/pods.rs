@@ -176,6 +176,29 @@ fn a_question_outlasts_a_restart() {
 }
 
 #[test]
+fn status_shows_a_question_once_however_long_it_is() {
+    let rig = Rig::new([Reply::bash(&format!("touch one\ntouch two {}", "x".repeat(70_000)))]);
+    rig.ok(&["start", "p", "--approve", "ask"]);
+    rig.ok(&["send", "p", "work"]);
+    follow(&rig).until("approval");
+    let status = rig.ok(&["status", "p"]);
+    assert_eq!(status.matches("touch one").count(), 1);
+    assert!(status.contains("  touch two x") && status.contains("1 turn, 1 step,"));
+}
+
+#[test]
+fn wait_keeps_to_its_timeout_when_the_host_is_stuck() {
+    let rig = started([]);
+    rig.ok(&["wait", "p", "--timeout", "0"]);
+    let host = Pid::from_raw(host_pid(&rig)).unwrap();
+    kill_process(host, Signal::STOP).unwrap();
+    let wait = || rig.belay(&["wait", "p", "--timeout", "0.01"]);
+    let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(wait));
+    kill_process(host, Signal::CONT).unwrap();
+    waited.unwrap().exits(3).says("does not answer");
+}
+
+#[test]
 fn jobs_outlive_a_cancel_and_end_with_the_pod() {
     let rig =
         started([Reply::bash("sleep 600 & echo $! >one"), Reply::bash("sleep 600 & echo $! >two")]);
