@@ -57,9 +57,9 @@ impl Limits {
         let tokens = spend.input_tokens.saturating_add(spend.output_tokens);
         let Self { max_steps, max_tokens, max_cost, deadline } = *self;
         let spent = if let Some(max) = max_steps.filter(|&max| spend.steps >= max) {
-            format!("the limit of {max} steps (max-steps) is spent")
+            format!("the {max}-step limit (max-steps) is spent")
         } else if let Some(max) = max_tokens.filter(|&max| tokens >= max) {
-            format!("the limit of {max} tokens (max-tokens) is spent: {tokens} were used")
+            format!("the {max}-token limit (max-tokens) is spent: {tokens} were used")
         } else if let Some(max) = max_cost.filter(|&max| spend.known_cost >= max) {
             format!("the limit of ${max} (max-cost) is spent: ${:.4} was used", spend.known_cost)
         } else {

@@ -3,11 +3,13 @@
 use std::io::IsTerminal;
 
 use belay::{Approval, Method};
+use futures_util::FutureExt;
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::fs::File;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::task::coop::unconstrained;
 
-const NOBODY: &str = "nobody is at a terminal to approve it. The user can allow it with \
+const NOBODY: &str = "nobody is at a terminal. The user can allow it with \
                       `--approve`, `--add-dir`, `--allow-net`, or a rule in config.toml";
 
 /// The terminal itself: stdin may be the prompt, or another program's.
@@ -24,8 +26,13 @@ impl Terminal {
     /// typed before the question is no answer to it, and is dropped.
     pub fn is_attended(&mut self) -> bool {
         let tty = self.0.get_mut().get_ref();
-        tcgetpgrp(tty).is_ok_and(|front| front == rustix::process::getpgrp())
-            && tcflush(tty, QueueSelector::IFlush).is_ok()
+        let is_in_front = tcgetpgrp(tty).is_ok_and(|front| front == rustix::process::getpgrp());
+        if !is_in_front || tcflush(tty, QueueSelector::IFlush).is_err() {
+            return false;
+        }
+        // The read for a question that another client answered goes on, and may have got a line.
+        while let Some(Ok(Some(_))) = unconstrained(self.0.next_line()).now_or_never() {}
+        true
     }
 
     /// Cancel safe.

@@ -54,14 +54,15 @@ impl Turn {
                 OnCall::Deny(reason) => {
                     Verdict::Deny(format!("Denied by the host's rules: {reason}"))
                 }
-                OnCall::Ask { question, rule } => match self
-                    .ask_user(&call.id, question, rule)
-                    .await?
-                {
-                    Answer::Once | Answer::Always => continue,
-                    Answer::Deny(None) => Verdict::Deny("Denied by the user.".into()),
-                    Answer::Deny(Some(why)) => Verdict::Deny(format!("Denied by the user: {why}")),
-                },
+                OnCall::Ask { question, rule } => {
+                    match self.ask_user(&call.id, question, rule).await? {
+                        Answer::Once | Answer::Always => continue,
+                        Answer::Deny(None) => Verdict::Deny("Denied by the user.".into()),
+                        Answer::Deny(Some(why)) => {
+                            Verdict::Deny(format!("Denied, as the user did not approve: {why}"))
+                        }
+                    }
+                }
             };
             return Ok(Vetted::Intercepted(Ok(verdict)));
         }

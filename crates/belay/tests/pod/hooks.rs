@@ -193,7 +193,10 @@ async fn approval_is_given_once_refused_or_given_for_good() {
     rig.deny(question(&rig).await.id, "too risky").await.unwrap();
     rig.request(Method::Approve { id: question(&rig).await.id, always: true }).await.unwrap();
     soon(turn).await.unwrap();
-    assert_eq!(rig.results().await[1], (Outcome::Denied, "Denied by the user: too risky".into()));
+    assert_eq!(
+        rig.results().await[1],
+        (Outcome::Denied, "Denied, as the user did not approve: too risky".into())
+    );
     rig.restart().await;
     rig.turn("again").await;
     assert_eq!(rig.log.all(), ["once", "always", "covered", "restarted"]);

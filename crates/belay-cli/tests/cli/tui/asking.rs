@@ -20,7 +20,7 @@ fn a_question_shows_the_diff_or_the_command_and_rings() {
     tty.press("y").sees("  touch b\n  touch c").sees("[y] Yes");
     assert_eq!(rig.read("a"), "new\n");
     tty.press("r").sees("Why not?").press("too risky\r");
-    assert_eq!(told(&rig, 2), "Denied by the user: too risky");
+    assert_eq!(told(&rig, 2), "Denied, as the user did not approve: too risky");
     settles(tty.sees("  touch d").sees("[y] Yes").press("n"), "⊘ bash touch d · denied");
     assert!(!rig.work.join("b").exists() && !rig.work.join("d").exists());
 }
@@ -62,8 +62,29 @@ fn belay_run_asks_on_its_terminal() {
     assert_eq!(["a", "b", "c"].map(|file| rig.work.join(file).exists()), [true, false, false]);
     assert_eq!(
         [told(&rig, 2), told(&rig, 3)],
-        ["Denied by the user: not that one", "Denied by the user."]
+        ["Denied, as the user did not approve: not that one", "Denied by the user."]
     );
+}
+
+#[test]
+fn an_answer_that_came_too_late_answers_no_later_question() {
+    let rig = Rig::new([Reply::bash("cat gate"), Reply::bash("touch b")]);
+    assert!(
+        std::process::Command::new("mkfifo").arg(rig.work.join("gate")).status().unwrap().success()
+    );
+    let mut tty =
+        Tty::start(rig.command(&["run", "--pod", "p", "--approve", "ask", "go"]), 120, 40);
+    tty.sees("reason to refuse:");
+    let status = rig.json(&["status", "p", "--json"]);
+    rig.ok(&["approve", "p", status["approvals"][0]["id"].as_str().unwrap()]);
+    // Opening it waits for the command, so the question is gone by then.
+    let gate = std::fs::File::create(rig.work.join("gate")).unwrap();
+    tty.press("YES\r").sees("YES");
+    drop(gate);
+    tty.until("the question", |screen| screen.matches("reason to refuse:").count() == 2);
+    tty.press("n\r");
+    tty.exits(0);
+    assert!(!rig.work.join("b").exists());
 }
 
 #[test]
