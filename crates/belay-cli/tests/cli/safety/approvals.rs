@@ -146,6 +146,24 @@ fn file_tools_have_the_same_scope() {
 }
 
 #[test]
+fn a_pod_must_ask_to_change_its_mcp_config() {
+    let Some(stage) = Stage::on(Kernel::Whole) else { return };
+    let servers = r#"{"mcpServers": {}}"#;
+    stage.write("servers.json", servers);
+    let calls = || {
+        [
+            Reply::call("edit", json!({"path": "servers.json", "old": "{}", "new": "{ }"})),
+            Reply::bash("echo >>servers.json"),
+            Reply::bash("cp servers.json other && mv other servers.json"),
+        ]
+    };
+    let outcomes = |flags: &[&str]| stage.results(flags, calls()).map(|told| told.outcome);
+    assert_eq!(outcomes(&["--mcp-config=servers.json"]), ["denied", "error", "error"]);
+    assert_eq!(stage.read("servers.json"), servers);
+    assert_eq!(outcomes(&[]), ["ok"; 3]);
+}
+
+#[test]
 fn a_link_that_changes_after_the_answer_leads_nowhere() {
     let stage = Stage::plain();
     stage.sh("mkdir ../meant ../other; ln -s ../meant out");
