@@ -136,6 +136,19 @@ impl Store {
         Ok(None)
     }
 
+    /// The pod's lock, if its host lets go in time. It is not reached, since a client would keep it.
+    pub async fn lock_within(&self, name: &str, patience: Duration) -> Option<RuntimeDir> {
+        let give_up = Instant::now() + patience;
+        loop {
+            match RuntimeDir::lock(self.home.runtime_dir(name)) {
+                Err(error) if error.kind() == ErrorKind::Owned && Instant::now() < give_up => {
+                    sleep(LOOK_AGAIN).await;
+                }
+                locked => return locked.ok(),
+            }
+        }
+    }
+
     /// The settings that the pod remembers, or `None` if it is new.
     pub async fn remembered(&self, name: &str) -> Result<Option<Settings>> {
         let head = self.journal.head(name).await?;

@@ -40,6 +40,9 @@ impl<T> Wire<T> {
             while let Some(line) = lines.recv().await
                 && output.write_all(line.as_bytes()).await.is_ok()
             {}
+            // The host takes a silent subscriber for one that still reads, until a write fails.
+            let _ = rustix::net::shutdown(output.as_ref(), rustix::net::Shutdown::Read);
+            let _ = output.write_all(rpc::method(&0.into(), &Method::Status {}).as_bytes()).await;
         });
         Self { messages, unsent, unanswered: BTreeMap::new(), last_id: 0, long: None }
     }

@@ -42,7 +42,12 @@ pub async fn converse(
 ) -> Result {
     let mut given = flags.clone();
     loop {
-        (name, given) = match Session::open(store, terminal, name, &given).await?.run().await? {
+        let is_new = !store.has(&name).await?;
+        let exit = Session::open(store, terminal, name.clone(), &given).await?.run().await?;
+        if is_new {
+            store.remove_if_unused(&name).await?;
+        }
+        (name, given) = match exit {
             Exit::Leave => return Ok(()),
             Exit::Switch(other) => (other, Options::default()),
             Exit::New(folder) => {

@@ -95,6 +95,25 @@ fn leaving_a_pod_at_work_offers_to_stop_it() {
 }
 
 #[test]
+fn a_new_pod_that_was_given_nothing_is_not_kept() {
+    let rig = Rig::new([]);
+    let mut tty = open(&rig, &[]);
+    tty.press(&ctrl('d'));
+    tty.exits(0);
+    assert_eq!(rig.json(&["ls", "--json"]), json!([]));
+    assert_eq!(rig.home.join("pods").read_dir().unwrap().count(), 0);
+
+    let mut first = open(&rig, &[]);
+    let name = pod(&rig);
+    let mut second = open(&rig, &["attach", &name]);
+    for tty in [&mut first, &mut second] {
+        tty.press(&ctrl('d'));
+        tty.exits(0);
+        assert_eq!(pod(&rig), name);
+    }
+}
+
+#[test]
 fn a_job_keeps_the_pod_up_and_can_be_stopped() {
     let rig = Rig::new([Reply::bash("sleep 600 > /dev/null &")]);
     let mut tty = open(&rig, &[]);
