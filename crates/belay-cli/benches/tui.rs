@@ -4,6 +4,8 @@
 //! `cargo bench -p belay-cli`. It needs Linux. Times include those of a terminal emulator.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a benchmark")]
 
+#[path = "../../../benches/measure.rs"]
+mod measure;
 #[path = "../tests/cli/support/mod.rs"]
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
@@ -17,6 +19,7 @@ use std::time::{Duration, Instant};
 use belay::model::scripted::{Script, Step};
 use belay::{Pod, Sqlite};
 
+use self::measure::report;
 use self::support::{Mock, Reply, Rig};
 use self::tty::Tty;
 
@@ -28,12 +31,6 @@ const IDLE: Duration = Duration::from_secs(5);
 const ANSWER: &str = "The **parser** drops `\\r` before it counts columns, so each offset after the \
     first line is off by one.\n\n- count first\n- then normalise\n\n\
     ```rust\nlet column = line.find('\\r').unwrap_or(line.len()); // before trimming\n```\n";
-
-fn report(what: &str, mut times: Vec<Duration>) {
-    times.sort();
-    let [median, p99] = [50, 99].map(|percent| times[times.len() * percent / 100]);
-    println!("{what}: median {median:.1?}, p99 {p99:.1?} of {}", times.len());
-}
 
 fn open(rig: &Rig, args: &[&str]) -> Tty {
     Tty::start(rig.command(args), 100, 40)

@@ -3,6 +3,8 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a benchmark")]
 
+#[path = "../../../benches/measure.rs"]
+mod measure;
 #[path = "../tests/cluster/servers.rs"]
 mod servers;
 
@@ -17,6 +19,7 @@ use belay_temporal::{Cluster, Opening, Worker};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use self::measure::report;
 use self::servers::{Servers, connect};
 
 const STEPS: usize = 200;
@@ -82,15 +85,6 @@ async fn hanging(cluster: &Cluster, name: &str) -> (Client, u32) {
             _ => {}
         }
     }
-}
-
-/// Prints the samples' median and worst, and gives both.
-fn report(what: &str, mut samples: Vec<Duration>) -> (Duration, Duration) {
-    samples.sort();
-    let (count, median, worst) =
-        (samples.len(), samples[samples.len() / 2], samples[samples.len() - 1]);
-    println!("{what:<28} median {median:>8.2?}   worst {worst:>8.2?}   of {count}");
-    (median, worst)
 }
 
 /// Turn about, so that both meet the same load.

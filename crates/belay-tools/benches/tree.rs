@@ -3,6 +3,9 @@
 //! `cargo bench -p belay-tools --bench tree`. Children have the coding tools, a socket and the
 //! sandbox, on a SQLite journal. It needs Linux.
 
+#[path = "../../../benches/measure.rs"]
+mod measure;
+
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -12,6 +15,8 @@ use belay::model::scripted::{Script, Step};
 use belay::{Caps, EventKind, Model, Pod, PodHandle, RuntimeDir, Sqlite};
 use belay_tools::{Coding, Rights};
 use serde_json::json;
+
+use self::measure::{report, resident_kb};
 
 const CHILDREN: usize = 64;
 const ROUNDS: usize = 9;
@@ -45,18 +50,6 @@ async fn spawn_all(root: &PodHandle) -> Result<()> {
     }
     ensure!(root.status().children.len() == CHILDREN);
     Ok(())
-}
-
-fn resident_kb() -> Result<f64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let line =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
-    Ok(line.trim_end_matches("kB").trim().parse()?)
-}
-
-fn report(what: &str, mut times: Vec<Duration>) {
-    times.sort();
-    println!("{what}: median {:.2?}, worst {:.2?}", times[ROUNDS / 2], times[ROUNDS - 1]);
 }
 
 async fn spawning(home: &Path, journal: &Sqlite) -> Result<()> {

@@ -2,6 +2,9 @@
 //!
 //! `cargo bench -p belay [-- idle|reopen|cancel]`. The first needs Linux.
 
+#[path = "../../../benches/measure.rs"]
+mod measure;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -13,6 +16,8 @@ use belay::model::{self, BoxFuture, Conversation, Draft, Provider, Stop};
 use belay::{Builder, EventKind, Events, Model, Pod, PodHandle, Reason, Result, Sqlite, tool};
 use futures_util::future::try_join_all;
 
+use self::measure::{report, resident_kb};
+
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Read {
     path: String,
@@ -21,18 +26,6 @@ struct Read {
 fn pod(name: String, model: &Model, journal: impl Journal) -> Builder {
     let read = tool("read", "Read a file", |Read { path }| async move { Ok(path.repeat(12)) });
     Pod::builder(name, model.clone()).journal(journal).tool(read)
-}
-
-fn resident_kb() -> Result<f64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
-    Ok(line.trim_end_matches("kB").trim().parse()?)
-}
-
-fn report(what: &str, mut times: Vec<Duration>) {
-    times.sort();
-    let [median, p99] = [50, 99].map(|percent| times[times.len() * percent / 100]);
-    println!("{what}: median {median:.1?}, p99 {p99:.1?} of {}", times.len());
 }
 
 async fn idle(journal: &Sqlite) -> Result<()> {
