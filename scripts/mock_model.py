@@ -6,7 +6,8 @@ Usage: mock_model.py COMMAND...
 Runs COMMAND in an empty folder, with a new BELAY_HOME and the server as belay's model.
 
 The last line of a prompt is its script. `TOOL {ARGUMENTS}` makes that call, `stall` begins a reply
-and never ends it, `fail` gets status 401, and anything else gets "Done."
+and never ends it, `fail` gets status 401, and anything else gets "Done." A request over 100 KB is
+refused, as too long for the context window.
 """
 
 import json
@@ -17,10 +18,19 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tempfile import TemporaryDirectory
 
+WINDOW_BYTES = 100_000
+
 
 class Model(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
+        body = self.rfile.read(int(self.headers["content-length"]))
+        if len(body) > WINDOW_BYTES:
+            self.send_response(400)
+            self.end_headers()
+            error = {"code": "context_length_exceeded", "message": "The request is too long."}
+            self.wfile.write(json.dumps({"error": error}).encode())
+            return
+        messages = json.loads(body)["messages"]
         content = messages[-1]["content"] if messages[-1]["role"] == "user" else ""
         text = content if isinstance(content, str) else content[-1].get("text", "")
         word, _, arguments = text.rpartition("\n")[2].partition(" ")

@@ -40,6 +40,8 @@ pub struct Draft<'a> {
     /// Whether the last block may still grow.
     open: bool,
     bytes: usize,
+    /// How many of them the provider holds, and has not added.
+    reserved: usize,
     usage: Usage,
 }
 
@@ -48,7 +50,14 @@ impl<'a> Draft<'a> {
     /// not block.
     pub fn new(watch: impl FnMut(Progress<'_>) + Send + 'a) -> Self {
         let watch = Box::new(watch);
-        Self { watch, blocks: Vec::new(), open: false, bytes: 0, usage: Usage::default() }
+        Self {
+            watch,
+            blocks: Vec::new(),
+            open: false,
+            bytes: 0,
+            reserved: 0,
+            usage: Usage::default(),
+        }
     }
 
     /// What the latest attempt has reported using.
@@ -94,7 +103,7 @@ impl<'a> Draft<'a> {
     /// Reports a retry, and starts over.
     pub(crate) fn retry(&mut self, attempt: u32, delay: Duration, cause: &Error) {
         let usage = mem::take(&mut self.usage);
-        (self.blocks, self.open, self.bytes) = (Vec::new(), false, 0);
+        (self.blocks, self.open, self.bytes, self.reserved) = (Vec::new(), false, 0, 0);
         (self.watch)(Progress::Retry { attempt, delay, cause, usage });
     }
 }
@@ -106,7 +115,7 @@ impl Draft<'_> {
         if piece.is_empty() {
             return Ok(());
         }
-        self.reserve(piece.len())?;
+        self.count(piece.len())?;
         match self.open_block() {
             Some(Block::Text { text, .. }) => text.push_str(piece),
             _ => self.push(Block::text(piece), true)?,
@@ -120,7 +129,7 @@ impl Draft<'_> {
         if piece.is_empty() {
             return Ok(());
         }
-        self.reserve(piece.len())?;
+        self.count(piece.len())?;
         match self.open_block() {
             Some(Block::Reasoning { text, .. }) => text.push_str(piece),
             _ => self.push(Block::Reasoning { text: piece.to_owned(), native: None }, true)?,
@@ -136,7 +145,7 @@ impl Draft<'_> {
 
     /// Closes the open text block, or an empty one, with what the provider wants back.
     pub fn sign_text(&mut self, signature: Native) -> Result<(), Error> {
-        self.reserve(json_len(&signature))?;
+        self.count(json_len(&signature))?;
         match self.open_block() {
             Some(Block::Text { native, .. }) => *native = Some(signature),
             _ => self.push(Block::Text { text: String::new(), native: Some(signature) }, false)?,
@@ -147,7 +156,7 @@ impl Draft<'_> {
 
     /// Closes the open reasoning block, or an empty one, with what makes it fit to send back.
     pub fn sign_reasoning(&mut self, signature: Native) -> Result<(), Error> {
-        self.reserve(json_len(&signature))?;
+        self.count(json_len(&signature))?;
         match self.open_block() {
             Some(Block::Reasoning { native, .. }) => *native = Some(signature),
             _ => {
@@ -164,13 +173,17 @@ impl Draft<'_> {
             call.id =
                 "call_".chars().chain(iter::repeat_with(fastrand::alphanumeric).take(16)).collect();
         }
-        self.reserve(json_len(&call))?;
+        // Arguments that came in pieces are counted already.
+        let size = json_len(&call);
+        let counted = size.min(self.reserved);
+        self.reserved -= counted;
+        self.count(size - counted)?;
         self.push(Block::Call(call), false)
     }
 
     /// Adds something that only the provider understands.
     pub fn opaque(&mut self, item: Native) -> Result<(), Error> {
-        self.reserve(json_len(&item))?;
+        self.count(json_len(&item))?;
         self.push(Block::Opaque(item), false)
     }
 
@@ -181,6 +194,11 @@ impl Draft<'_> {
 
     /// Counts bytes that the provider holds for this reply, such as unfinished arguments.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), Error> {
+        self.reserved = self.reserved.saturating_add(bytes);
+        self.count(bytes)
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<(), Error> {
         self.bytes = self.bytes.saturating_add(bytes);
         if self.bytes > MAX_REPLY_BYTES {
             let message = format!("the model's reply grew past {} MiB", MAX_REPLY_BYTES >> 20);
@@ -194,7 +212,7 @@ impl Draft<'_> {
     }
 
     fn push(&mut self, block: Block, open: bool) -> Result<(), Error> {
-        self.reserve(size_of::<Block>())?;
+        self.count(size_of::<Block>())?;
         self.blocks.push(block);
         self.open = open;
         Ok(())

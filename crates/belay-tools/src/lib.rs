@@ -29,9 +29,11 @@ mod policy;
 mod rights;
 mod rules;
 mod sandbox;
+mod saved;
 mod schema;
 mod scope;
 mod shell;
+mod wording;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,6 +1,6 @@
 //! Damaged streams give an error or a consistent reply, never a panic or a hang.
 
-use belay_model::{ErrorKind, MAX_REPLY_BYTES};
+use belay_model::{Arguments, Draft, ErrorKind, MAX_REPLY_BYTES, ToolCall};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -112,4 +112,14 @@ async fn an_endless_reply_is_refused() {
         let error = receive(wire, endless).await.error();
         assert!(error.to_string().contains("reply grew past 64 MiB"), "{error}");
     }
+}
+
+#[test]
+fn arguments_that_came_in_pieces_count_once() {
+    let (mut draft, size) = (Draft::default(), MAX_REPLY_BYTES / 3 * 2);
+    let arguments = Arguments::Json("x".repeat(size).into());
+    let call = ToolCall { id: "c".into(), name: "write".into(), arguments, native: None };
+    draft.reserve(size).unwrap();
+    draft.call(call.clone()).unwrap();
+    assert_eq!(draft.call(call).unwrap_err().kind(), ErrorKind::Invalid);
 }

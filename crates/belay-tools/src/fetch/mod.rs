@@ -16,8 +16,9 @@ use serde::Deserialize;
 
 use crate::files::image_part;
 use crate::rights::{Approve, Rights};
+use crate::saved::create_output;
 use crate::scope::Scopes;
-use crate::shell::{create_output, noted};
+use crate::wording::noted;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;

@@ -9,11 +9,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::atomic::{Original, save};
+use super::interruptible::Interruptible;
 use super::replace::{Edited, MAX_EDITED, Replacement};
 use super::seen::{Fingerprint, Seen};
-use super::text::{Interruptible, plural};
 use super::{Call, FileTool};
 use crate::scope::{Need, Place, Scopes};
+use crate::wording::plural;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

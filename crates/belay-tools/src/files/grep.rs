@@ -18,12 +18,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::atomic::Original;
+use super::interruptible::Interruptible;
 use super::pattern::Pattern;
-use super::text::{Interruptible, TextReader, clip};
+use super::text::TextReader;
 use super::walk::{Least, relative, walk};
 use super::{Call, FileTool};
 use crate::lock;
 use crate::scope::{Need, Scopes};
+use crate::wording::clip;
 
 const MAX_MATCHES: usize = 200;
 const MAX_BYTES: usize = 24 << 10;

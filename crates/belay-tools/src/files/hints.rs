@@ -8,7 +8,8 @@ use belay::{Cx, Interrupted};
 use memchr::memmem::Finder;
 use unicode_normalization::UnicodeNormalization;
 
-use super::text::{MAX_LINE, clip, count_lines};
+use super::text::{MAX_LINE, count_lines};
+use crate::wording::clip;
 
 const MAX_LISTED: usize = 20;
 const MAX_QUOTED: usize = 4 << 10;

@@ -9,6 +9,7 @@ mod glob;
 mod grep;
 mod hints;
 mod image;
+mod interruptible;
 mod page;
 mod pattern;
 mod read;
@@ -26,7 +27,7 @@ pub(crate) use self::atomic::{Original, Stamp, save, stamp, sync_folder};
 pub use self::image::image_part;
 pub(crate) use self::replace::Replacement;
 pub(crate) use self::seen::{Fingerprint, Seen};
-pub(crate) use self::text::{TextReader, clip};
+pub(crate) use self::text::TextReader;
 use crate::schema::schema;
 use crate::scope::{Scope, Scopes};
 
@@ -61,7 +62,7 @@ fn tool<T: FileTool>(scopes: &Arc<Scopes>) -> AnyTool {
     let run = move |arguments: T, cx: Cx| {
         let call = Call { pod: &scopes.pod, scope: scopes.for_call(&cx)?, cx: &cx };
         match arguments.run(&call) {
-            Err(error) if text::is_interrupt(&error) => Err(Interrupted::default().into()),
+            Err(error) if interruptible::is_interrupt(&error) => Err(Interrupted::default().into()),
             result => result?.into_output(),
         }
     };

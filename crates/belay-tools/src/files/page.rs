@@ -3,7 +3,8 @@
 use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::text::{MAX_LINE, TextReader, count_lines, plural};
+use super::text::{MAX_LINE, TextReader, count_lines};
+use crate::wording::plural;
 
 const MAX_LINES: usize = 2000;
 const MAX_BYTES: usize = 50 << 10;

@@ -10,9 +10,10 @@ use serde::Deserialize;
 
 use super::atomic::Original;
 use super::image::{MAX_IMAGE, image_part};
+use super::interruptible::Interruptible;
 use super::page::page;
 use super::seen::{Fingerprint, Seen};
-use super::text::{Interruptible, SNIFFED, is_binary};
+use super::text::{SNIFFED, is_binary};
 use super::{Call, FileTool};
 use crate::scope::{Need, Place, Scopes};
 

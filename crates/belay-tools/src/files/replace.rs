@@ -9,7 +9,8 @@ use memchr::memmem::Finder;
 use memchr::{memchr2, memrchr2};
 
 use super::hints;
-use super::text::{self, Piece, count_lines, legacy_byte, pieces, plural, shown};
+use super::text::{self, Piece, count_lines, legacy_byte, pieces, shown};
+use crate::wording::plural;
 
 /// The largest file that is edited, since an edit holds it in memory.
 pub const MAX_EDITED: u64 = 256 << 20;

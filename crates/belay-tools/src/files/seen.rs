@@ -9,8 +9,8 @@ use belay::{Cx, PodContext};
 use twox_hash::XxHash3_64;
 
 use super::atomic::Original;
+use super::interruptible::Interruptible;
 use super::replace::MAX_EDITED;
-use super::text::Interruptible;
 
 #[derive(PartialEq)]
 pub struct Fingerprint(u64);

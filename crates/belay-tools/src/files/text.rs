@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::sync::LazyLock;
 
-use belay::{Cx, Interrupted};
 use encoding_rs::{Encoding, WINDOWS_1252};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use memchr::memchr;
@@ -148,38 +147,7 @@ impl<R: Read> Read for TextReader<R> {
     }
 }
 
-/// A reader that fails once its call is interrupted.
-pub struct Interruptible<'a, R>(pub R, pub &'a Cx);
-
-impl<R: Read> Read for Interruptible<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        const STEP: usize = 1 << 20;
-        self.1.check().map_err(io::Error::other)?;
-        let length = buffer.len().min(STEP);
-        self.0.read(&mut buffer[..length])
-    }
-}
-
-/// Whether `error` came from an [`Interruptible`].
-pub fn is_interrupt(error: &anyhow::Error) -> bool {
-    let inner = error.downcast_ref().and_then(io::Error::get_ref);
-    inner.is_some_and(|inner| inner.is::<Interrupted>())
-}
-
-/// About `width` bytes of `line`, around `focus`, with `…` where the rest was.
-pub fn clip(line: &str, focus: usize, width: usize) -> String {
-    let start = focus.saturating_sub(width / 4).min(line.len().saturating_sub(width));
-    let (start, end) = (line.floor_char_boundary(start), line.floor_char_boundary(start + width));
-    let mark = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len()))
-}
-
 /// The line ends in `bytes`, which are text as it is shown.
 pub fn count_lines(bytes: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', bytes).count()
-}
-
-/// Such as "1 line" and "2 lines".
-pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::Call;
-use super::text::plural;
+use crate::wording::plural;
 
 /// Hidden files are visited, but not these: version control's own.
 const SKIPPED: [&str; 4] = [".git", ".hg", ".jj", ".svn"];

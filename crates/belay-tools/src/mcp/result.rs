@@ -10,7 +10,7 @@ use belay::{Excerpt, Output, PodContext};
 use rmcp::model::{ContentBlock, ResourceContents, ServerResult};
 
 use crate::files::image_part;
-use crate::shell::create_output;
+use crate::saved::create_output;
 
 /// The most text that the model gets from one call.
 const MAX_TEXT: usize = 50 << 10;

@@ -12,7 +12,8 @@ use belay::Cx;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use crate::files::{Original, TextReader, clip, save, sync_folder};
+use crate::files::{Original, TextReader, save, sync_folder};
+use crate::wording::clip;
 
 const MAX_NOTE: usize = 64 << 10;
 const MAX_NAME: usize = 200;

@@ -13,7 +13,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::folder::{Folder, summary};
 use super::watch::Watch;
-use crate::files::{Stamp, clip, stamp};
+use crate::files::{Stamp, stamp};
+use crate::wording::clip;
 
 pub const NONE: &str = "No notes match.";
 const MAX_HITS: usize = 10;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Shell;
-use super::capture::noted;
+use crate::wording::noted;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// Linux refuses a longer argument.

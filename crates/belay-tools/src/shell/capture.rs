@@ -1,17 +1,18 @@
 //! A command's output: its ends in memory, and a capped copy in a file.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use belay::{Excerpt, PodContext};
 
+use crate::saved::create_output;
+use crate::wording::noted;
+
 /// How much of it the model is shown.
 pub(super) const SHOWN: usize = 16 << 10;
 /// How much of its start is saved.
 const SAVED: u64 = 16 << 20;
-/// How many files of one kind a pod keeps.
-const MAX_FILES: usize = 2 * belay::MAX_JOBS;
 
 pub(super) struct Capture {
     pod: PodContext,
@@ -82,25 +83,4 @@ impl Capture {
             _ => noted(text, &format!("The output has {total} bytes. {rest}")),
         }
     }
-}
-
-/// `text`, and a line of belay's own after it.
-pub(crate) fn noted(text: String, note: &str) -> String {
-    let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    format!("{text}{gap}[{note}]")
-}
-
-/// A new file among the pod's saved output. The oldest with this prefix make room for it.
-pub(crate) fn create_output(pod: &PodContext, prefix: &str) -> io::Result<(File, PathBuf)> {
-    let folder = pod.output_dir()?;
-    let mut saved: Vec<_> = fs::read_dir(&folder)?
-        .flatten()
-        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
-        .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
-        .collect();
-    saved.sort();
-    for (_, oldest) in saved.iter().rev().skip(MAX_FILES - 1) {
-        fs::remove_file(oldest)?;
-    }
-    Ok(tempfile::Builder::new().prefix(prefix).suffix(".log").tempfile_in(folder)?.keep()?)
 }

@@ -11,9 +11,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Shell;
-use super::capture::{SHOWN, noted};
+use super::capture::SHOWN;
 use crate::lock;
 use crate::schema::schema;
+use crate::wording::noted;
 
 #[derive(Deserialize, JsonSchema)]
 struct Jobs {

@@ -17,7 +17,6 @@ use belay::call::{Command, Keepers, Stdio, Task};
 use belay::{AnyTool, Cx};
 
 pub(crate) use self::bash::{Bash, Reach};
-pub(crate) use self::capture::{create_output, noted};
 use self::process::Process;
 pub(crate) use self::running::Running;
 use self::running::{Alarm, Entry};

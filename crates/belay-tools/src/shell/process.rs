@@ -13,9 +13,10 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::capture::{SHOWN, noted};
+use super::capture::SHOWN;
 use super::running::Entry;
 use crate::lock;
+use crate::wording::noted;
 
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;

@@ -10,6 +10,7 @@ use belay::{
     Address, ErrorKind, Event, Input, Method, PodHandle, Reason, RuntimeDir, Sqlite, State,
     StoredPod,
 };
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -239,4 +240,20 @@ fn the_published_schema_is_the_generated_one() {
     }
     let published = std::fs::read_to_string(path).unwrap();
     assert!(published == generated, "run this test with BELAY_UPDATE_SCHEMA=1");
+}
+
+#[tokio::test]
+async fn a_client_too_many_is_told_so() {
+    // Each connection takes two descriptors of this process.
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(limit.maximum.unwrap_or(4096)), ..limit })
+        .unwrap();
+    let (host, mut clients) = (Host::new(&agreeable()).await, Vec::new());
+    for _ in 0..512 {
+        let mut client = host.client().await;
+        client.status().await.unwrap();
+        clients.push(client);
+    }
+    assert_has(&host.raw().await.read().await["error"]["message"], "the pod has 512 clients");
+    clients[0].request(&Method::Shutdown {}).await.unwrap();
 }
