@@ -52,10 +52,10 @@ const LAST_SEQ: u64 = u32::MAX as u64;
 /// Brings the schema up to date. A file that is foreign or newer is left untouched.
 pub(super) fn prepare(db: &mut Connection) -> Result<()> {
     db.busy_timeout(BUSY)?;
-    // A short log is soon written over, which syncs a third faster than a file that grows.
+    // A commit checkpoints only if there has been no lull for 16 MB.
     db.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA cache_size = -512;
-         PRAGMA wal_autocheckpoint = 128",
+         PRAGMA wal_autocheckpoint = 4096",
     )?;
     // A copy, as `VACUUM INTO` makes one, has lost its mode.
     let mode: String = db.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
@@ -198,6 +198,11 @@ pub(super) fn remove(db: &Connection, pod: &str) -> Result<()> {
     db.execute("DELETE FROM mail WHERE pod = ?", [id])?;
     db.execute("DELETE FROM pods WHERE id = ?", [id])?;
     Ok(())
+}
+
+/// Copies the write-ahead log into the file, as far as other processes' readers allow.
+pub(super) fn checkpoint(db: &Connection) -> Result<()> {
+    Ok(db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
 }
 
 pub(super) fn shrink(db: &Connection) -> Result<()> {

@@ -5,12 +5,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::future::BoxFuture;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Caps;
-use super::link::{Link, Stage};
+use super::link::{Link, Stage, Staging};
 use crate::builder::Builder;
 use crate::context::PodContext;
 use crate::error::{Error, ErrorKind, Result};
@@ -170,7 +170,7 @@ impl PodContext {
     fn host(
         self,
         opening: Opening,
-        stage: watch::Sender<Stage>,
+        stage: Staging,
         slot: Option<OwnedSemaphorePermit>,
     ) -> BoxFuture<'static, ()> {
         Box::pin(async move {
@@ -180,7 +180,7 @@ impl PodContext {
             let opened = self.family.closing.run_until_cancelled(opened).await;
             let opened = opened.unwrap_or_else(|| Err(Error::stopped()));
             if let Ok(pod) = &opened {
-                stage.send_replace(Stage::Up(pod.clone()));
+                stage.set(Stage::Up(pod.clone()));
                 let _ = pod.shared.life_reaches(|life| !matches!(life, Life::Alive)).await;
             }
             self.ledger.write(|pen| {
@@ -189,7 +189,7 @@ impl PodContext {
                 self.record_end(pen, &name, &opened, exists, is_unasked);
             });
             self.ledger.attention.notify_one();
-            stage.send_replace(Stage::Ended(opened.as_ref().err().cloned()));
+            stage.set(Stage::Ended(opened.as_ref().err().cloned()));
             if let Ok(pod) = opened {
                 let _ = pod.stopped().await;
             }

@@ -20,6 +20,24 @@ pub(super) enum Stage {
     Ended(Option<Error>),
 }
 
+/// The host's end of a [`Link`].
+pub(super) struct Staging(watch::Sender<Stage>);
+
+impl Staging {
+    pub fn set(&self, stage: Stage) {
+        self.0.send_replace(stage);
+    }
+}
+
+impl Drop for Staging {
+    /// A live child holds its parent, so the two would outlast a runtime that is dropped.
+    fn drop(&mut self) {
+        if matches!(*self.0.borrow(), Stage::Up(_)) {
+            self.set(Stage::Ended(None));
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Link {
     directives: mpsc::Sender<Envelope>,
@@ -27,10 +45,10 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new() -> (Self, mpsc::Receiver<Envelope>, watch::Sender<Stage>) {
+    pub fn new() -> (Self, mpsc::Receiver<Envelope>, Staging) {
         let (directives, receiver) = mpsc::channel(MAX_DIRECTIVES);
         let (staging, stage) = watch::channel(Stage::Opening);
-        (Self { directives, stage }, receiver, staging)
+        (Self { directives, stage }, receiver, Staging(staging))
     }
 
     /// Never waits, so a controller can call it. Directives take effect in the order sent.
