@@ -20,12 +20,6 @@ use crate::wording::noted;
 
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;
-/// Output is a flood once this much of it has come within [`LIVE_EVERY`].
-const FLOOD: u64 = 4 << 20;
-/// How long a flood is left to fill its pipe, and what that pipe is made to hold.
-const FILLING: Duration = Duration::from_micros(50);
-#[cfg(target_os = "linux")]
-const WIDE_PIPE: usize = 256 << 10;
 /// Watchers get the first output at once, and then no more often than this.
 const LIVE_EVERY: Duration = Duration::from_millis(50);
 /// How often protected paths are looked at while a command runs.
@@ -172,11 +166,7 @@ impl Reader {
                 biased;
                 read = self.pipe.read_buf(&mut self.buffer), if open => {
                     open = matches!(read, Ok(1..));
-                    let is_drained = self.buffer.len() < CHUNK;
                     self.take_in();
-                    if is_drained && self.unsent.total() > FLOOD {
-                        self.let_fill().await;
-                    }
                 }
                 () = sleep_until(due), if self.unsent.total() > 0 => {}
                 else => std::future::pending().await,
@@ -186,15 +176,6 @@ impl Reader {
                 due = Instant::now() + LIVE_EVERY;
             }
         }
-    }
-
-    /// A reader that keeps up with a flood fights its writer for the pipe's lock, and slows it by
-    /// a third. The runtime's timers are too coarse for so short a pause.
-    async fn let_fill(&self) {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::pipe::fcntl_setpipe_size(&self.pipe, WIDE_PIPE);
-        std::thread::sleep(FILLING);
-        tokio::task::yield_now().await;
     }
 
     fn take_in(&mut self) {
