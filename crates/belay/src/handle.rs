@@ -14,7 +14,7 @@ use crate::feed::Events;
 use crate::fold::entry::{AnswerFormat, Item, ItemKind};
 use crate::ledger::PATIENCE;
 use crate::mail::read_mail;
-use crate::method::{Done, Input, Method, Reply};
+use crate::method::{Input, Method, Reply};
 use crate::order::{Ack, Awaited, Envelope, Order, Sent};
 use crate::replies::Then;
 use crate::settings::Limits;
@@ -231,13 +231,12 @@ impl PodHandle {
             Method::Run(input) => {
                 (if input.wait { Then::Ending } else { Then::Nothing }, prompt(input, None))
             }
-            Method::Collect {} => {
-                let sent = self.send(Order::Method(method)).await;
-                return apart(self.clone().collect(sent));
-            }
+            Method::Collect {} => (Then::Nothing, self.read_mail().await.map(Order::Mail)),
             Method::Open { ref pod } => {
                 let (name, sent) = (pod.clone(), self.send(Order::Method(method)).await);
-                return apart(self.clone().open(name, sent));
+                // A task, so that it is done even if nobody waits for the reply.
+                let opening = tokio::spawn(self.clone().open(name, sent));
+                return Box::pin(async { opening.await.map_err(|_| Error::stopped())? });
             }
             method => (Then::after(&method), Ok(Order::Method(method))),
         };
@@ -249,18 +248,16 @@ impl PodHandle {
         Box::pin(async move { shared.reply(then, sent?).await })
     }
 
-    async fn collect(self, sent: Sent) -> Result<Done> {
-        let asked_at = sent.await.map_err(|_| Error::stopped())??.seq;
-        let (journal, pod) = (&*self.shared.ledger().journal, self.name());
-        let letters = tokio::time::timeout(PATIENCE, read_mail(journal, pod)).await;
+    /// Ahead of the sender's later methods, so that its Cancel holds what was posted before.
+    async fn read_mail(&self) -> Result<Vec<(u64, Item)>> {
+        let journal = &*self.shared.ledger().journal;
         let late = |_| Error::storage(format!("{} did not answer in time", journal.name()));
-        let letters = letters.map_err(late)??;
-        Ok(self.order(Order::Mail { letters, asked_at }).await?.done)
+        tokio::time::timeout(PATIENCE, read_mail(journal, self.name())).await.map_err(late)?
     }
 
-    async fn open(self, name: String, sent: Sent) -> Result<Done> {
+    async fn open(self, name: String, sent: Sent) -> Result<Reply> {
         let done = self.shared.acknowledged(sent).await?.done;
-        self.descendant(&name).await.map(|_| done)
+        self.descendant(&name).await.map(|_| Reply::Done(done))
     }
 
     async fn done(&self, method: Method) -> Result<()> {
@@ -283,15 +280,6 @@ impl fmt::Debug for PodHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("PodHandle").field(&self.name()).finish()
     }
-}
-
-/// Work that needs the disk has a task of its own. So no later method waits for it, and it is done
-/// even if nobody waits for its reply.
-fn apart(
-    work: impl Future<Output = Result<Done>> + Send + 'static,
-) -> BoxFuture<'static, Result<Reply>> {
-    let task = tokio::spawn(work);
-    Box::pin(async { task.await.map_err(|_| Error::stopped())?.map(Reply::Done) })
 }
 
 fn prompt(input: Input, format: Option<AnswerFormat>) -> Result<Order> {

@@ -18,11 +18,7 @@ pub(crate) enum Order {
     /// A prompt, checked and ready for the inbox.
     Prompt(Item),
     Directive(Directive),
-    /// The letters found for a Collect that was read when the journal ended at entry `asked_at`.
-    Mail {
-        letters: Vec<(u64, Item)>,
-        asked_at: u64,
-    },
+    Mail(Vec<(u64, Item)>),
     Configure(Map<String, Value>, Option<Model>),
 }
 

@@ -40,9 +40,7 @@ impl PodController {
             }
             Order::Prompt(item) => ledger.write(|pen| self.prompt(pen, item)),
             Order::Directive(directive) => ledger.write(|pen| self.obey(pen, directive)),
-            Order::Mail { mut letters, asked_at } => ledger.write(|pen| {
-                // A Cancel that overtook the reading holds them, as it does what the inbox had.
-                letters.iter_mut().for_each(|(_, item)| item.held = pen.last_cancel > asked_at);
+            Order::Mail(letters) => ledger.write(|pen| {
                 pen.take_mail(letters);
                 self.signal(pen, Signal::Inbox).map(now)
             }),
@@ -82,12 +80,11 @@ impl PodController {
                 self.answer(pen, id, Answer::Deny(reason.clone()), &method)
             }
             // These only keep their place in the order: the handle does the rest.
-            Method::Status {} | Method::Wait {} | Method::Open { .. } | Method::Collect {} => {
-                Ok(now(()))
-            }
+            Method::Status {} | Method::Wait {} | Method::Open { .. } => Ok(now(())),
             Method::Run(_)
             | Method::Configure(_)
             | Method::StopJob { .. }
+            | Method::Collect {}
             | Method::Subscribe { .. } => Err(Error::invalid("that method needs a socket")),
         }
     }

@@ -187,17 +187,14 @@ async fn a_repeated_key_gives_the_ending_of_its_own_work() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cancel_overtakes_the_reading_of_mail_and_holds_it() {
-    let rig = busy().await;
+async fn collecting_from_a_disk_that_hangs_fails_and_loses_nothing() {
+    let rig = Rig::new([ok()]).await;
     let stored = StoredPod::open(rig.disk.clone(), NAME).await.unwrap();
     stored.notify("news".into(), None).await.unwrap();
     rig.disk.set(Health::Stalled);
-    for method in [Method::Collect {}, Method::Cancel { turn: None, call: None }] {
-        drop(soon(rig.submit(method)).await);
-    }
-    settle().await;
-    assert_eq!(rig.state(), State::Idle);
+    assert_has(soon(rig.request(Method::Collect {})).await.unwrap_err(), "did not answer in time");
     rig.disk.set(Health::Good);
-    a_day().await;
-    assert_eq!((rig.inbox(), rig.script.request_count()), (vec!["news".into()], 1));
+    rig.request(Method::Collect {}).await.unwrap();
+    rig.quiet().await;
+    assert_eq!(rig.sent(), ["! news"]);
 }
