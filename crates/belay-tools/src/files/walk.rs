@@ -41,10 +41,13 @@ where
         .hidden(false)
         .require_git(in_repository)
         .max_depth(depth)
+        // One folder is no work for a second thread, which would only sleep. 0 means all cores.
+        .threads(usize::from(depth == Some(1)))
         .current_dir(call.scope.folder());
     let (scope, unwalked) = (call.scope.clone(), unread.clone());
     walker.filter_entry(move |entry| {
-        if SKIPPED.iter().any(|name| entry.file_name() == *name) {
+        let name = entry.file_name();
+        if SKIPPED.iter().any(|skipped| name == *skipped) {
             return false;
         }
         if is_folder(entry) && has_endless_rules(entry.path()) {
