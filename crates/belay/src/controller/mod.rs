@@ -117,6 +117,7 @@ impl PodController {
             unfinished: pen.history.owed,
             cancelled: pen.cancelling,
             limit_spent: spent.is_some(),
+            in_tree: pen.paused_with.is_some() || pen.children.open().next().is_some(),
         };
         let step =
             transition(self.phase, signal, facts).map_err(|refusal| explain(refusal, spent))?;

@@ -59,6 +59,8 @@ pub(super) struct Facts {
     /// A Cancel came during this turn.
     pub cancelled: bool,
     pub limit_spent: bool,
+    /// It has open children, whose news could wake it, or an ancestor has paused it.
+    pub in_tree: bool,
 }
 
 /// Done in order, so a stop is delivered before it is written down.
@@ -147,7 +149,9 @@ pub(super) fn transition(phase: Phase, signal: Signal, facts: Facts) -> Result<S
         (Signal::TurnEnded(_), Stopping(Stop::Shutdown)) => {
             to(Exiting(State::Paused), if facts.cancelled { &[E::GiveUp] } else { &[] })
         }
-        (Signal::TurnEnded(_), Stopping(Stop::CancelThenPause)) if facts.inbox_wants.is_some() => {
+        (Signal::TurnEnded(_), Stopping(Stop::CancelThenPause))
+            if facts.inbox_wants.is_some() || facts.in_tree =>
+        {
             to(Paused, &[E::GiveUp])
         }
         (

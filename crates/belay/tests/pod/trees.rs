@@ -286,3 +286,15 @@ async fn a_child_that_cannot_be_reopened_is_reported_also_to_a_running_parent() 
         notices(&rig).await.iter().any(|notice| notice.contains("could not be started: no key"))
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_that_follows_a_cancel_closely_still_holds_a_child() {
+    let rig = tree(Caps::default()).await;
+    rig.turn("spawn a=cling x").await;
+    rig.log.has("x").await;
+    drop(rig.submit(Method::Cancel { turn: None, call: None }).await);
+    rig.pause().await.unwrap();
+    assert_eq!(state_of(&rig, "p/a").await, State::Paused);
+    rig.resume().await.unwrap();
+    assert_eq!(state_of(&rig, "p/a").await, State::Idle);
+}

@@ -6,7 +6,7 @@ use belay::journal::Journal;
 use belay::{Event, EventKind, Mode, Outcome};
 
 use super::tree;
-use super::witness::{Client, Seen, Witness};
+use super::witness::{Client, Seen, Witness, trace};
 use crate::disk::Disk;
 use crate::support::{NAME, text_in, transcript};
 
@@ -22,9 +22,7 @@ pub async fn journals(disk: &Disk, witness: &Witness) -> BTreeMap<String, Vec<Ev
 
 pub async fn audit(disk: &Disk, witness: &Witness) {
     let pods = journals(disk, witness).await;
-    if std::env::var_os("BELAY_TRACE").is_some() {
-        pods.values().flatten().for_each(|event| println!("{}", serde_json::json!(event)));
-    }
+    pods.values().flatten().for_each(|event| trace(&event.pod, (event.seq, &event.kind)));
     let seen = &mut *witness.lock();
     assert!(seen.broken.is_empty(), "{:#?}", seen.broken);
     for events in pods.values() {

@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use tokio::time::{Instant, sleep};
 
 use super::tree::CAPS;
-use super::witness::{Seen, Sent, Witness, input_text};
+use super::witness::{Outage, Seen, Sent, Witness, input_text, trace};
 use super::world::{World, dawdle, moment};
 use crate::disk::{Disk, Health};
 use crate::support::{GRACE, NAME, finish, settle, soon};
@@ -122,7 +122,7 @@ impl User {
             3 => Method::Shutdown {},
             _ => Method::Run("From the user".into()),
         };
-        self.count(true);
+        trace(&name, (self.count(true), &method, root.status().seq));
         if let Ok(pod) = soon(root.descendant(&name)).await {
             drop(pod.submit(method).await);
             pod.request(Method::Status {}).await.unwrap();
@@ -144,14 +144,13 @@ impl User {
     }
 
     fn break_disk(&self) {
-        let (disk, witness, is_tree) =
-            (self.disk.clone(), self.witness.clone(), self.world.is_tree);
+        let disk = self.disk.clone();
+        let outage = self.world.is_tree.then(|| Outage(self.witness.clone()));
         disk.set(fastrand::choice([Health::Full, Health::Unsure, Health::Stalled]).unwrap());
         tokio::spawn(async move {
             sleep(Duration::from_millis(1 << fastrand::u8(..14))).await;
             disk.set(Health::Good);
-            // A child that was stopped meanwhile has not recorded its end.
-            witness.lock().crashes += u32::from(is_tree);
+            drop(outage);
         });
     }
 
@@ -182,6 +181,7 @@ impl User {
     async fn send(&self, pod: &PodHandle, method: Method) {
         let is_stop = [CANCEL, Method::Pause { gentle: false }].contains(&method);
         let (number, allowed) = (self.count(may_wake(&method)), self.time_to_answer());
+        trace(NAME, (number, &method, pod.status().seq));
         let (reply, sent) = (pod.submit(method.clone()).await, Instant::now());
         if is_stop {
             self.follow_stop(pod, number).await;
@@ -190,6 +190,7 @@ impl User {
         let runs = witness.runs(|running| &mut running.methods);
         tokio::spawn(async move {
             let (reply, _runs) = (reply.await, runs);
+            trace("reply", (number, reply.as_ref().map(drop)));
             let seen = &mut *witness.lock();
             if is_stop {
                 seen.require(sent.elapsed() <= allowed, || format!("{method:?} was slow"));
@@ -282,6 +283,7 @@ impl User {
     }
 
     async fn shut_down(&self, pod: &PodHandle) {
+        trace(NAME, (Method::Shutdown {}, pod.status().seq));
         let began = Instant::now();
         if soon(pod.shutdown()).await.is_err() {
             self.witness.crashed();

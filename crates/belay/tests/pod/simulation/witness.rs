@@ -1,8 +1,9 @@
 //! What really happened, as seen from outside the pod. It outlives every host.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use belay::model::{Conversation, Message, Part};
 use belay::{Child, Event, EventKind, Mode};
@@ -92,9 +93,26 @@ impl Drop for Runs {
     }
 }
 
+/// A time of a broken disk. A child that is stopped meanwhile does not record its end.
+pub struct Outage(pub Witness);
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        self.0.lock().crashes += 1;
+    }
+}
+
+/// Prints what happens, if `BELAY_TRACE` is set.
+pub fn trace(what: &str, detail: impl Debug) {
+    static IS_ON: LazyLock<bool> = LazyLock::new(|| std::env::var_os("BELAY_TRACE").is_some());
+    if *IS_ON {
+        println!("{what}: {detail:?}");
+    }
+}
+
 impl Seen {
     pub fn require(&mut self, holds: bool, otherwise: impl FnOnce() -> String) {
-        self.broken.extend((!holds).then(otherwise));
+        self.broken.extend((!holds).then(otherwise).inspect(|what| trace("broken", what)));
     }
 
     fn hear(&mut self, input: &str) {
@@ -120,6 +138,7 @@ impl Witness {
     pub fn crashed(&self) {
         let mut seen = self.lock();
         seen.crashes += 1;
+        trace("crash", seen.crashes);
         // A request may have held entries whose sync had not ended.
         seen.expect_new_prefix();
     }
