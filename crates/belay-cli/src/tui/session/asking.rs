@@ -54,6 +54,10 @@ impl Session<'_> {
         }
     }
 
+    pub(super) fn is_choosing(&self) -> bool {
+        matches!(self.asking, Some((_, Asking::Choosing(_))))
+    }
+
     pub(super) fn set_asking(&mut self, now: Asking) {
         if let Some((_, asking)) = &mut self.asking {
             *asking = now;

@@ -15,6 +15,7 @@ use crate::tui::{attachments, records};
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
+const SHIFT: KeyModifiers = KeyModifiers::SHIFT;
 const ALT: KeyModifiers = KeyModifiers::ALT;
 
 const AGAIN_TO_LEAVE: &str = "ctrl-c again leaves";
@@ -63,7 +64,12 @@ impl Session<'_> {
             (Char('z'), CTRL) => self.terminal.suspend()?,
             (Char('l'), CTRL) => self.terminal.clear()?,
             (Tab, NONE) => self.on_tab().await?,
-            _ if matches!(self.asking, Some((_, Asking::Choosing(_)))) => {}
+            // The start of a message, whose later letters must answer nothing.
+            (Char(_), NONE | SHIFT) if self.is_choosing() => {
+                self.set_asking(Asking::Deferred);
+                self.on_editor_key(key).await?;
+            }
+            _ if self.is_choosing() => {}
             _ => self.on_editor_key(key).await?,
         }
         Ok(())
@@ -96,7 +102,7 @@ impl Session<'_> {
     }
 
     pub(super) fn on_paste(&mut self, text: &str) {
-        if matches!(self.asking, Some((_, Asking::Choosing(_)))) {
+        if self.is_choosing() {
             self.set_asking(Asking::Deferred);
         }
         self.editor.paste(text);

@@ -37,6 +37,15 @@ fn what_the_user_is_writing_answers_no_question() {
 }
 
 #[test]
+fn a_message_begun_at_a_question_does_not_answer_it() {
+    let rig = Rig::new([Reply::bash("touch a")]);
+    let tty = open(&rig, &["--approve", "ask"]);
+    tty.press("go\r").sees("[y] Yes").press("wait").sees("› wait").sees("A question waits");
+    settles(tty.press("\t").sees("[y] Yes").press("n"), "· denied");
+    assert!(!rig.work.join("a").exists());
+}
+
+#[test]
 fn a_question_waits_for_a_late_terminal_and_leaves_when_another_answers() {
     let rig = Rig::new([Reply::bash("touch a")]);
     rig.ok(&["start", "p", "--approve", "ask"]);
