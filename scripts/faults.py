@@ -247,8 +247,10 @@ def soak(rig: Rig, minutes: int) -> str:
                 ask("run", text=task("c", "setsid sleep 600 & sleep 600"))
                 time.sleep(0.2)
                 ask("cancel")
-                child = {"name": f"c{cycles}", "task": "Answer."}
-                ask("run", text=f"spawn_pod {json.dumps(child)}", wait=True)
+                # More children than may be live, so each cycle stops one and starts one.
+                tool, field = ("spawn_pod", "task") if cycles <= 40 else ("send_to_pod", "text")
+                child = {"name": f"c{cycles % 40}", field: f"Answer {cycles}."}
+                ask("run", text=f"{tool} {json.dumps(child)}", wait=True)
                 ask("wait")
                 ask("compact")
                 ask("wait")
@@ -259,7 +261,7 @@ def soak(rig: Rig, minutes: int) -> str:
     finally:
         rig.ok("stop", "p")
     early, last = samples[len(samples) // 4], samples[-1]
-    assert last[0] < early[0] * 1.5 and last[1] <= early[1] + 8 and last[2] <= early[2] + 4, samples
+    assert last[0] < early[0] * 1.15 and last[1] <= early[1] + 8 and last[2] <= early[2] + 4, samples
     assert last[3] == 0 and not rig.survivors()
     return f"{cycles} cycles: KB, descriptors, threads, zombies went from {early} to {last}"
 
