@@ -99,7 +99,8 @@ impl Settings {
         Self::deserialize(Value::Object(all)).map_err(Error::invalid)
     }
 
-    pub(crate) fn check(&self, model: &belay_model::Model) -> Result<()> {
+    /// Fails if a pod with `model` would refuse them.
+    pub fn check(&self, model: &belay_model::Model) -> Result<()> {
         if self.host.values().any(|value| nests_deeper(value, MAX_NESTING))
             || to_json(&self.host).len() > MAX_BYTES
         {

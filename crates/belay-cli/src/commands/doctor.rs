@@ -33,7 +33,7 @@ pub async fn doctor(home: Home, flags: &Options, offline: bool) -> Result {
         say(format!("{mark:<5}{topic:<9}{}", text.replace('\n', &format!("\n{:14}", ""))))
     };
     let setup = Setup::new(&home, &Settings::default(), flags, Purpose::Work);
-    report("model", setup.as_ref().map(model).map_err(Failure::clone))?;
+    report("model", setup.as_ref().map_err(Failure::clone).and_then(model))?;
     if let Ok(setup) = &setup {
         report("key", key(&setup.model, offline).await)?;
     }
@@ -46,19 +46,20 @@ pub async fn doctor(home: Home, flags: &Options, offline: bool) -> Result {
     failures.first().map_or(Ok(()), |&status| Err(Failure::silent(status)))
 }
 
-fn model(setup: &Setup) -> String {
-    let Setup { model, options, .. } = setup;
+fn model(setup: &Setup) -> Result<String> {
+    let Setup { model, options, settings, .. } = setup;
+    settings.check(model)?;
     let at = value(&options.base_url).map(|url| format!(" at {url}")).unwrap_or_default();
     let window = model.context_window().map_or("unknown".into(), |size| format!("{size} tokens"));
     let price = if model.price().is_some() { "known" } else { "unknown" };
-    format!("{}{at}; context window {window}, price {price}", model.id())
+    Ok(format!("{}{at}; context window {window}, price {price}", model.id()))
 }
 
 async fn key(model: &Model, offline: bool) -> Result<String> {
     let is_set = |name: &&str| std::env::var(name).is_ok_and(|key| !key.trim().is_empty());
     let set = match Vec::from_iter(KEY_VARIABLES.iter().copied().filter(is_set)) {
-        names if names.is_empty() => "none is set".into(),
-        names => format!("found {}", names.join(", ")),
+        names if names.is_empty() => "the environment has none".into(),
+        names => format!("the environment has {}", names.join(", ")),
     };
     if offline {
         return Ok(format!("{set}; no request was sent"));

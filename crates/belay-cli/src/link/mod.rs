@@ -105,10 +105,10 @@ impl Store {
 
     pub async fn resume(&self, name: &str, flags: &Options) -> Result {
         self.pod(name).await?;
-        let was_up = self.connect(name).await?.is_some();
+        let does_more = self.connect(name).await?.is_none() || !flags.patch().is_empty();
         match self.start(name, flags).await?.request(&Method::Resume {}).await {
-            // It had stopped between turns, so starting it was all there was to do.
-            Err(error) if error.kind() == ErrorKind::WrongState && !was_up => Ok(()),
+            // It is not paused, so starting it, or changing its settings, was all there was to do.
+            Err(error) if error.kind() == ErrorKind::WrongState && does_more => Ok(()),
             resumed => Ok(resumed.map(drop)?),
         }
     }

@@ -295,3 +295,13 @@ fn a_damaged_journal_is_named() {
         rig.belay(&["run", "--pod", "p", "more"]).exits(1).says("journal.db");
     }
 }
+
+#[test]
+fn resume_with_settings_succeeds_on_a_pod_that_finished_at_its_limit() {
+    let rig = Rig::new([]);
+    rig.ok(&["start", "p", "--max-steps", "1"]);
+    rig.ok(&["send", "p", "--wait", "one"]);
+    rig.belay(&["resume", "p"]).exits(1).says("not paused");
+    rig.ok(&["resume", "p", "--max-steps", "5"]);
+    assert_eq!(rig.ok(&["send", "p", "--wait", "two"]), "done\n");
+}

@@ -35,7 +35,7 @@ fn it_says_what_each_kernel_enforces() {
 fn it_names_a_key_and_never_shows_it() {
     let mut stage = Stage::plain();
     stage.env.push(("OPENAI_API_KEY".into(), "sk-secret-value".into()));
-    doctor(&stage, &["--offline"], 0, &["found OPENAI_API_KEY"]);
+    doctor(&stage, &["--offline"], 0, &["has OPENAI_API_KEY"]);
     assert!(stage.model.requests().is_empty());
     stage.will_say([Reply::refusal(401, "the key sk-secret-value is wrong")]);
     assert!(!doctor(&stage, &[], 1, &["FAIL key", "is wrong"]).contains("sk-secret-value"));
@@ -46,4 +46,9 @@ fn it_goes_on_after_a_failure() {
     let stage = Stage::plain();
     stage.write(stage.home.join("journal.db"), "no database, but long enough to be read as one");
     doctor(&stage, &["--model=nobody/m"], 2, &["FAIL model", "FAIL storage", "ok   sandbox"]);
+}
+
+#[test]
+fn it_fails_a_limit_that_a_pod_would_refuse() {
+    doctor(&Stage::plain(), &["--max-cost=10"], 2, &["FAIL model", "price of openai-chat/mock"]);
 }
