@@ -1,7 +1,7 @@
 //! What the terminal UI costs, on a pseudo-terminal of 100 by 40: the time from starting the
 //! process to its first frame, the echo of a key, and CPU time when idle.
 //!
-//! `cargo bench -p belay-cli`. It needs Linux. Times include those of a terminal emulator.
+//! `cargo bench -p belay-cli --bench tui`. It needs Linux. Times include those of a terminal emulator.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a benchmark")]
 
 #[path = "../../../benches/measure.rs"]
@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use belay::model::scripted::{Script, Step};
 use belay::{Pod, Sqlite};
 
-use self::measure::report;
+use self::measure::{cpu_time, report};
 use self::support::{Mock, Reply, Rig};
 use self::tty::Tty;
 
@@ -92,16 +92,6 @@ fn echoes(tty: &Tty) -> Vec<Duration> {
     (0..KEYS).map(echo).collect()
 }
 
-/// What all its threads have used.
-fn cpu_time(tty: &Tty) -> Duration {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", tty.pid().as_raw_nonzero())).unwrap();
-    let used = |thread: std::fs::DirEntry| {
-        let figures = std::fs::read_to_string(thread.path().join("schedstat")).unwrap();
-        Duration::from_nanos(figures.split(' ').next().unwrap().parse().unwrap())
-    };
-    threads.flatten().map(used).sum()
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> belay::Result<()> {
     let rig = Rig::new([]);
@@ -115,9 +105,12 @@ async fn main() -> belay::Result<()> {
     let tty = open(&rig, &attach);
     report("key, idle", echoes(tty.sees("idle ·")));
     sleep(Duration::from_millis(100));
-    let before = cpu_time(&tty);
+    let before = cpu_time(tty.pid().as_raw_nonzero())?;
     sleep(IDLE);
-    println!("CPU time in {IDLE:?} of idling: {:?}", cpu_time(&tty) - before);
+    println!(
+        "CPU time in {IDLE:?} of idling: {:?}",
+        cpu_time(tty.pid().as_raw_nonzero())? - before
+    );
 
     let rig = Rig::with(flood());
     let tty = open(&rig, &[]);

@@ -16,7 +16,7 @@ use belay::model::{self, BoxFuture, Conversation, Draft, Provider, Stop};
 use belay::{Builder, EventKind, Events, Model, Pod, PodHandle, Reason, Result, Sqlite, tool};
 use futures_util::future::try_join_all;
 
-use self::measure::{report, resident_kb};
+use self::measure::{cpu_time, report, resident_kb};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Read {
@@ -42,6 +42,10 @@ async fn idle(journal: &Sqlite) -> Result<()> {
     }
     let each = (resident_kb()? - before) / PODS as f64;
     println!("{PODS} idle pods, after a turn: {each:.1} KB each");
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    let before = cpu_time("self")?;
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    println!("  CPU time in 5 s, with that of measuring it: {:.1?}", cpu_time("self")? - before);
     try_join_all(pods.iter().map(PodHandle::shutdown)).await?;
     Ok(())
 }
