@@ -5,6 +5,7 @@ use std::{fmt, iter, mem};
 
 use serde::Serialize;
 
+use crate::json::count_values;
 use crate::{Block, Error, ErrorKind, Native, ToolCall, Usage};
 
 /// The most that one reply may hold. A longer one is an error.
@@ -145,7 +146,7 @@ impl Draft<'_> {
 
     /// Closes the open text block, or an empty one, with what the provider wants back.
     pub fn sign_text(&mut self, signature: Native) -> Result<(), Error> {
-        self.count(json_len(&signature))?;
+        self.count(memory_of(&signature))?;
         match self.open_block() {
             Some(Block::Text { native, .. }) => *native = Some(signature),
             _ => self.push(Block::Text { text: String::new(), native: Some(signature) }, false)?,
@@ -156,7 +157,7 @@ impl Draft<'_> {
 
     /// Closes the open reasoning block, or an empty one, with what makes it fit to send back.
     pub fn sign_reasoning(&mut self, signature: Native) -> Result<(), Error> {
-        self.count(json_len(&signature))?;
+        self.count(memory_of(&signature))?;
         match self.open_block() {
             Some(Block::Reasoning { native, .. }) => *native = Some(signature),
             _ => {
@@ -174,7 +175,7 @@ impl Draft<'_> {
                 "call_".chars().chain(iter::repeat_with(fastrand::alphanumeric).take(16)).collect();
         }
         // Arguments that came in pieces are counted already.
-        let size = json_len(&call);
+        let size = memory_of(&call);
         let counted = size.min(self.reserved);
         self.reserved -= counted;
         self.count(size - counted)?;
@@ -183,7 +184,7 @@ impl Draft<'_> {
 
     /// Adds something that only the provider understands.
     pub fn opaque(&mut self, item: Native) -> Result<(), Error> {
-        self.count(json_len(&item))?;
+        self.count(memory_of(&item))?;
         self.push(Block::Opaque(item), false)
     }
 
@@ -233,6 +234,7 @@ impl fmt::Debug for Draft<'_> {
     }
 }
 
-fn json_len(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
+fn memory_of(value: &impl Serialize) -> usize {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    json.len() + count_values(&json) * size_of::<serde_json::Value>()
 }

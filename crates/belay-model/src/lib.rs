@@ -34,6 +34,7 @@ mod facts;
 #[doc(hidden)]
 pub mod fuzzing;
 mod http;
+mod json;
 mod message;
 mod model;
 mod options;
@@ -50,6 +51,8 @@ pub use error::{Error, ErrorKind};
 pub use facts::{Facts, LongContext, Price};
 pub use futures_util::future::BoxFuture;
 pub use http::client::http_client;
+#[doc(hidden)]
+pub use json::parse_json;
 pub use message::{
     Arguments, Block, Image, Message, Native, Part, Stop, ToolCall, ToolResult, ToolSpec, Usage,
 };

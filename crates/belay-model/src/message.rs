@@ -6,6 +6,8 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::json::parse_json;
+
 /// A piece of a user's message or of a tool's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -168,7 +170,7 @@ pub enum Arguments {
 impl Arguments {
     /// Reads arguments that the model finished writing. Nothing, or `null`, means `{}`.
     pub fn parse(raw: String) -> Self {
-        match serde_json::from_str(&raw) {
+        match parse_json(&raw) {
             Ok(object @ Value::Object(_)) => Self::Json(object),
             Ok(Value::Null) => Self::Json(Map::new().into()),
             Err(_) if raw.trim().is_empty() => Self::Json(Map::new().into()),
@@ -178,7 +180,7 @@ impl Arguments {
 
     /// Reads arguments from a reply that ended early: only a closed object is known to be whole.
     pub(crate) fn parse_cut(raw: String) -> Self {
-        match serde_json::from_str(&raw) {
+        match parse_json(&raw) {
             Ok(object @ Value::Object(_)) => Self::Json(object),
             _ => Self::CutOff(raw),
         }

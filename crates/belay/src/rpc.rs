@@ -2,6 +2,7 @@
 
 use std::io;
 
+use belay_model::{MAX_REPLY_BYTES, parse_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -66,13 +67,17 @@ pub enum Message {
 }
 
 impl Message {
-    fn parse(line: &[u8]) -> Self {
+    fn new(line: serde_json::Result<Value>) -> Self {
         let broken = |id, code, why| Self::Broken { id, fault: Fault::new(code, why) };
-        let mut fields = match serde_json::from_slice(line) {
+        let mut fields = match line {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => return broken(Value::Null, -32600, "a line must be one JSON object".into()),
             Err(error) => {
-                return broken(Value::Null, -32700, format!("the line is not JSON: {error}"));
+                return broken(
+                    Value::Null,
+                    -32700,
+                    format!("the line cannot be read as JSON: {error}"),
+                );
             }
         };
         let mut take = |field| fields.remove(field);
@@ -94,17 +99,22 @@ pub struct Reader<R> {
     source: BufReader<R>,
     line: Vec<u8>,
     limit: usize,
+    parse: fn(&str) -> serde_json::Result<Value>,
     skipping: bool,
 }
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     /// Reads lines of up to [`MAX_LINE`] from `source`.
     pub fn new(source: R) -> Self {
-        Self::with_limit(source, MAX_LINE)
+        let (source, line) = (BufReader::new(source), Vec::new());
+        Self { source, line, limit: MAX_LINE, parse: |line| parse_json(line), skipping: false }
     }
 
-    pub(crate) fn with_limit(source: R, limit: usize) -> Self {
-        Self { source: BufReader::new(source), line: Vec::new(), limit, skipping: false }
+    /// For what a pod sends, which may wrap all that it accepts.
+    pub(crate) fn from_pod(source: R) -> Self {
+        // An event can hold a whole reply, and JSON may spell a byte as six.
+        let limit = 6 * MAX_REPLY_BYTES;
+        Self { limit, parse: |line| serde_json::from_str(line), ..Self::new(source) }
     }
 
     /// The next message, or `None` at the end. Cancel safe.
@@ -126,7 +136,8 @@ impl<R: AsyncRead + Unpin> Reader<R> {
                 return Ok(Some(Message::Broken { id: Value::Null, fault }));
             }
             if !line.trim_ascii().is_empty() {
-                return Ok(Some(Message::parse(&line)));
+                let line = str::from_utf8(&line).map_err(serde::de::Error::custom);
+                return Ok(Some(Message::new(line.and_then(self.parse))));
             }
         }
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{DONE, refusal};
+use crate::json::parse_json;
 use crate::{Arguments, Draft, Error, ErrorKind, Native, Stop, ToolCall};
 
 /// A string that borrows from its event unless it holds escapes. A bare `Cow` in an `Option`
@@ -60,7 +61,7 @@ pub fn filled<'a>(text: &'a Option<Str<'_>>) -> Option<&'a str> {
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
-    serde_json::from_str(json).map_err(|error| broken(format!("an unreadable event ({error})")))
+    parse_json(json).map_err(|error| broken(format!("an unreadable event ({error})")))
 }
 
 /// Parses a field that was left raw, because its shape depends on the event's type.

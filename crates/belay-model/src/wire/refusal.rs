@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::json::{elements, text_in};
+use crate::json::parse_json;
 use crate::{Error, ErrorKind};
 
 const OVERFLOW: &[&str] = &[
@@ -57,7 +58,7 @@ pub fn in_stream(event: &str) -> Error {
 
 /// The error that `body` describes. `status` and `retry_after` come from the response's head.
 pub fn read(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Error {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let json: Value = parse_json(body).unwrap_or_default();
     let outer = json.get(0).unwrap_or(&json);
     let nested = [&outer["error"], &outer["response"]["error"]].into_iter().find(|e| e.is_object());
     let error = nested.unwrap_or(outer);

@@ -15,9 +15,6 @@ use crate::method::{Done, Method};
 use crate::rpc::{self, Message, Reader};
 use crate::status::Status;
 
-/// An event can hold a whole reply, and JSON may spell a byte as six.
-const MAX_LINE: usize = 6 * belay_model::MAX_REPLY_BYTES;
-
 /// A connection to a pod's socket, for one request at a time.
 ///
 /// A request may be dropped while it waits: its reply is then passed over.
@@ -42,7 +39,7 @@ impl Client {
     #[doc(hidden)]
     pub fn over(stream: UnixStream) -> Self {
         let (input, output) = stream.into_split();
-        Self { messages: Reader::with_limit(input, MAX_LINE), output, last_id: 0 }
+        Self { messages: Reader::from_pod(input), output, last_id: 0 }
     }
 
     /// Sends any method but `status`, `wait` and `subscribe`, and waits for its reply.

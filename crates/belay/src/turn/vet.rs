@@ -112,7 +112,7 @@ const CUT_OFF: &str = "Your reply reached its length limit before these argument
                        was run. Make the call again, or do the work in smaller calls.";
 
 fn malformed(raw: &str) -> anyhow::Error {
-    let fault = match serde_json::from_str(raw) {
+    let fault = match belay_model::parse_json(raw) {
         Ok(Value::Object(_)) => format!("nest more than {MAX_NESTING} levels deep"),
         Ok(_) => "are not a JSON object".into(),
         Err(error) => format!("are not a JSON object ({error})"),

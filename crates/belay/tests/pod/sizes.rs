@@ -1,7 +1,7 @@
 //! The stated limits on size and nesting: up to one all works, and past it comes a clear refusal.
 
 use belay::model::scripted::Step;
-use belay::model::{Block, MAX_REPLY_BYTES, Native};
+use belay::model::{Arguments, Block, MAX_REPLY_BYTES, Native, ToolCall};
 use belay::{
     Cx, ErrorKind, EventKind, MAX_INBOX_BYTES, MAX_INPUT_BYTES, Method, Outcome, Reason, Tool,
 };
@@ -100,4 +100,18 @@ async fn events_hold_only_the_head_and_tail_of_what_a_tool_floods_them_with() {
     let texts = Vec::from_iter(texts);
     assert_eq!(Vec::from_iter(texts.iter().map(|text| text.len() >> 10)), [16, 1024]);
     assert!(texts.iter().all(|text| text.starts_with("head") && text.ends_with("tail")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn arguments_of_too_many_values_never_run_and_many_such_calls_fail_the_reply() {
+    let call = |step: Step, values| {
+        let arguments = Arguments::parse(json!({"tag": "a", "many": vec![0; values]}).to_string());
+        let call = ToolCall { id: String::new(), name: "work".into(), arguments, native: None };
+        step.and_block(Block::Call(call))
+    };
+    let crowded = [240_000; 4].into_iter().fold(Step::default(), call);
+    let rig = Rig::new([call(Step::default(), 250_000), crowded]).await;
+    assert_has(rig.turn("go").await.cause.unwrap(), "grew past 64 MiB");
+    assert_has(&rig.results().await[0].1, "over 250000 values");
+    assert_eq!(rig.log.all(), [""; 0]);
 }

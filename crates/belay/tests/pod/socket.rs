@@ -155,8 +155,8 @@ async fn a_bad_line_gets_a_clear_error_and_disturbs_nothing() {
     let host = Host::new(&agreeable()).await;
     let (mut raw, before) = (host.raw().await, host.pod.status());
     let cases = [
-        (b"{not json\n".to_vec(), -32700, "not JSON"),
-        (b"\"\xff\"\n".to_vec(), -32700, "not JSON"),
+        (b"{not json\n".to_vec(), -32700, "as JSON"),
+        (b"\"\xff\"\n".to_vec(), -32700, "as JSON"),
         ([vec![b'['; 1 << 20], vec![b'\n']].concat(), -32700, "recursion limit"),
         (b"[1]\n".to_vec(), -32600, "one JSON object"),
         (b"{\"id\": 1}\n".to_vec(), -32600, "no method"),
@@ -256,4 +256,14 @@ async fn a_client_too_many_is_told_so() {
     }
     assert_has(&host.raw().await.read().await["error"]["message"], "the pod has 512 clients");
     clients[0].request(&Method::Shutdown {}).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_line_of_too_many_values_is_refused_but_not_one_of_as_many_commas() {
+    let host = Host::new(&agreeable()).await;
+    let (mut raw, many) = (host.raw().await, json!(vec![0; 250_000]));
+    raw.write(line(1, "configure", json!({ "many": many }))).await;
+    assert_has(&raw.read().await["error"]["message"], "over 250000 values");
+    raw.write(line(2, "notify", json!({ "text": format!("\\\"{many}") }))).await;
+    assert_eq!(raw.read().await["result"]["input"], 1);
 }

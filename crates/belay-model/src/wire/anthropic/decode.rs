@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::json::parse_json;
 use crate::wire::event::{
     Event, PendingCall, Str, arguments_text, broken, parse_field, piece, update,
 };
@@ -122,7 +123,7 @@ impl Anthropic {
             _ if open.held.is_empty() => draft.opaque(Native::new(open.block))?,
             // A server's tool whose input was cut off never ran, and cannot be sent back.
             _ => {
-                if let Ok(input) = serde_json::from_str(&open.held) {
+                if let Ok(input) = parse_json(&open.held) {
                     open.block["input"] = input;
                     draft.opaque(Native::new(open.block))?;
                 }
