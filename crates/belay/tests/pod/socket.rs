@@ -157,7 +157,7 @@ async fn a_bad_line_gets_a_clear_error_and_disturbs_nothing() {
     let cases = [
         (b"{not json\n".to_vec(), -32700, "as JSON"),
         (b"\"\xff\"\n".to_vec(), -32700, "as JSON"),
-        ([vec![b'['; 1 << 20], vec![b'\n']].concat(), -32700, "recursion limit"),
+        ([vec![b'['; 100_000], vec![b'\n']].concat(), -32700, "recursion limit"),
         (b"[1]\n".to_vec(), -32600, "one JSON object"),
         (b"{\"id\": 1}\n".to_vec(), -32600, "no method"),
         (line(1, "fly", json!({})).into(), -32601, "fly"),
