@@ -75,6 +75,14 @@ impl Disk {
         }
     }
 
+    async fn sync(&self, pod: &str) -> Result<(), Error> {
+        let staged = Vec::from_iter(self.staged.lock().unwrap().extract_if(.., |it| it.0 == pod));
+        for (_, batch) in staged {
+            self.stored.append(pod, batch).await?;
+        }
+        Ok(())
+    }
+
     async fn ready(&self) -> Health {
         let health = *self.health.borrow();
         if let Health::Slow(delay) = health {
@@ -93,7 +101,10 @@ impl Journal for Disk {
     }
 
     fn claim<'a>(&'a self, pod: &'a str) -> Answer<'a, u64> {
-        self.stored.claim(pod)
+        Box::pin(async move {
+            self.sync(pod).await?;
+            self.stored.claim(pod).await
+        })
     }
 
     fn append<'a>(&'a self, pod: &'a str, batch: Arc<Batch>) -> Answer<'a, ()> {
@@ -103,11 +114,7 @@ impl Journal for Disk {
                 return Err(Error::new(ErrorKind::Storage, "the disk is full"));
             }
             self.pass_boundary().await;
-            let staged =
-                Vec::from_iter(self.staged.lock().unwrap().extract_if(.., |it| it.0 == pod));
-            for (_, earlier) in staged {
-                self.stored.append(pod, earlier).await?;
-            }
+            self.sync(pod).await?;
             self.stored.append(pod, batch).await?;
             self.pass_boundary().await;
             match health {
