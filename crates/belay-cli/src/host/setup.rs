@@ -170,6 +170,9 @@ impl Setup {
             if let Some(dir) = options.add_dir.iter().flatten().find(|dir| dir.is_relative()) {
                 anyhow::bail!("`add-dir`: {} is not an absolute path", dir.display());
             }
+            // A choice by which key is set would not be remembered.
+            let has_model = options.model.is_some() || models.default.is_some();
+            anyhow::ensure!(has_model, "there is no default model to go back to: name one");
             Ok(models.open(&options)?)
         }
     }

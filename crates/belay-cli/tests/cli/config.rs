@@ -78,6 +78,13 @@ fn a_model_that_is_cleared_follows_the_environment_and_the_config_again() {
 }
 
 #[test]
+fn a_live_pods_model_is_not_cleared_for_nothing() {
+    let (rig, key) = (Rig::new([]), [("OPENAI_API_KEY", "key")]);
+    bare(&rig, &key, &["start", "p", "--model", "openai-chat/chosen"]).exits(0);
+    bare(&rig, &key, &["set", "p", "--model", "none"]).exits(2).says("no default model");
+}
+
+#[test]
 fn effort_has_the_level_none_and_is_cleared_by_default() {
     let rig = Rig::new([]);
     configure(&rig, "effort = 'high'");
