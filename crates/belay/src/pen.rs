@@ -25,6 +25,9 @@ pub(crate) struct Pen {
     /// The last entry that is to be stored at once, and the last that is to be synced.
     pub to_store: u64,
     pub to_sync: u64,
+    /// The request for a compaction that the unfinished turn has begun. It stays in the inbox
+    /// through a pause or a crash.
+    pub compacting: Option<u64>,
 }
 
 impl Deref for Pen {
@@ -37,7 +40,8 @@ impl Deref for Pen {
 
 impl Pen {
     pub fn new(pod: Arc<str>, fold: Fold) -> Self {
-        Self { pod, fold, unwritten: Vec::new(), unpublished: Vec::new(), to_store: 0, to_sync: 0 }
+        let (unwritten, unpublished) = Default::default();
+        Self { pod, fold, unwritten, unpublished, to_store: 0, to_sync: 0, compacting: None }
     }
 
     pub fn name(&self) -> &str {
@@ -144,9 +148,17 @@ impl Pen {
         self.close_calls(true, Outcome::Unknown, UNKNOWN);
     }
 
+    pub fn end_compaction(&mut self) {
+        if let Some(input) = self.compacting.take().filter(|&input| self.inbox.get(input).is_some())
+        {
+            self.append(Entry::Withdrawn { input });
+        }
+    }
+
     /// Closes the unfinished turn, if there is one. None of its calls may be running.
     pub fn give_up(&mut self) {
         self.close_calls(false, Outcome::NotStarted, NOT_STARTED);
+        self.end_compaction();
         if self.history.owed {
             self.append(Entry::GaveUp);
         }

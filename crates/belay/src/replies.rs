@@ -107,10 +107,18 @@ impl Shared {
         }
     }
 
-    /// The work on the first prompt with `key` is over, or waits for a user, once the pod is quiet.
+    /// Waits until the work on the first prompt with `key` is over, or waits for a user.
     async fn ending_of_repeated(&self, key: &str) -> Result<Ending> {
-        let (Status { summary, .. }, ledger) = (self.quiet().await, self.ledger());
-        match ledger.read(|fold| fold.inbox.delivered_at(key)) {
+        let ledger = self.ledger();
+        let settled = ledger.until(|fold| {
+            let delivered = fold.inbox.delivered_at(key);
+            let is_over = |seq| fold.status == State::Idle || fold.last_fresh_turn > seq;
+            (delivered.is_some_and(is_over) || fold.is_quiet())
+                .then(|| (delivered, fold.seq, fold.summary()))
+        });
+        let (delivered, seq, summary) = settled.await?;
+        ledger.confirm(seq).await?;
+        match delivered {
             Some(seq) => ending_from(ledger.pages_after(seq - 1)).await?.ok_or_else(Error::stopped),
             None => {
                 let cause = summary.paused_by.and(summary.waiting_on);

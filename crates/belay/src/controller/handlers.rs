@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use super::PodController;
 use super::table::Signal;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{PodEvent, Reason, State};
 use crate::fold::entry::{Answer, Entry, Item, ItemKind};
 use crate::fold::inbox::check_room;
@@ -165,6 +165,9 @@ impl PodController {
     }
 
     fn withdraw(&mut self, pen: &mut Pen, input: u64) -> Result<Handled> {
+        if pen.compacting == Some(input) && pen.status == State::Running {
+            return Err(Error::new(ErrorKind::WrongState, "that compaction has begun: cancel it"));
+        }
         let retractable = pen.history.retractable(input).filter(|_| pen.status != State::Running);
         let (text, entry) = match (pen.inbox.get(input), retractable) {
             (Some(item), _) => (item.text.clone(), Entry::Withdrawn { input }),

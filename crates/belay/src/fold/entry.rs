@@ -260,9 +260,10 @@ impl Entry {
     pub fn urgency(&self) -> Urgency {
         match self {
             Self::Result { .. } => Urgency::Store,
+            // A Cancel is answered only when its turn's end is durable, which mostly comes at once.
+            Self::Held => Urgency::Soon,
             // What follows these at once is urgent, and takes them along.
-            Self::Held
-            | Self::Block(_)
+            Self::Block(_)
             | Self::Call { .. }
             | Self::Replied { .. }
             | Self::Memo { .. }

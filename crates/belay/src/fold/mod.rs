@@ -15,7 +15,7 @@ use self::entry::{Answer, Entry};
 use self::history::History;
 use self::inbox::Inbox;
 use self::jobs::JobList;
-use crate::event::{Approval, Job, Reason, Stall, Standing, State};
+use crate::event::{Approval, Job, Reason, Stall, Standing, State, Trigger};
 use crate::settings::{Settings, Spend};
 use crate::status::{Ending, Summary};
 use crate::util::clip;
@@ -34,6 +34,8 @@ pub(crate) struct Fold {
     pub cause: Option<String>,
     pub turn: u64,
     pub last_turn: Option<Ending>,
+    /// The entry that started the latest turn which was no Resume.
+    pub last_fresh_turn: u64,
     /// A Cancel has come, and its turn has not ended.
     pub cancelling: bool,
     retrying: Option<String>,
@@ -88,7 +90,10 @@ impl Fold {
                 self.cancelling = self.status == State::Running;
             }
             Entry::GaveUp => (history.owed, history.continuing) = (false, false),
-            Entry::TurnStart { turn, input, .. } => {
+            Entry::TurnStart { turn, input, trigger } => {
+                if trigger != Trigger::Resume {
+                    self.last_fresh_turn = self.seq;
+                }
                 input.inspect(|&input| inbox.give_turn_to(input));
                 (self.turn, self.obeyed_at_turn_start) = (turn, self.obeyed);
                 history.answer.clear();

@@ -6,6 +6,7 @@ use super::{Exit, Flow, Halt, Turn};
 use crate::event::Reason;
 use crate::fold::entry::{Entry, Item, ItemKind};
 use crate::hooks::{OnPrompt, Prompt};
+use crate::pen::Pen;
 
 impl Turn {
     /// History order is: each user message with its extras, then notifications.
@@ -34,14 +35,15 @@ impl Turn {
         Ok(())
     }
 
-    /// The request stays in the inbox through a pause or a crash. A cancel or a failure ends it.
+    /// After a stop, the request ends only if the turn is given up.
     async fn deliver_compaction(&self, input: u64) -> Flow {
-        if self.read(|fold| fold.inbox.get(input).is_none()) {
-            return Ok(());
-        }
-        let compacted = self.compact_on_demand().await;
-        if !matches!(compacted, Err(Exit::Stopped)) || self.read(|fold| fold.cancelling) {
-            self.consume(input, [Entry::Withdrawn { input }]);
+        let begun = self.ledger().write(|pen| {
+            pen.compacting = pen.inbox.get(input).map(|_| input);
+            pen.compacting.is_some()
+        });
+        let compacted = if begun { self.compact_on_demand().await } else { Ok(()) };
+        if !matches!(compacted, Err(Exit::Stopped)) {
+            self.ledger().write(Pen::end_compaction);
         }
         compacted
     }

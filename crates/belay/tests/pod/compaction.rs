@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use belay::model::scripted::{Script, Step};
 use belay::model::{self, Conversation, Usage};
-use belay::{EventKind, Reason};
+use belay::{EventKind, Input, Mode, Reason};
 
 use crate::support::*;
 
@@ -145,21 +145,31 @@ async fn one_result_larger_than_the_window_is_summarised() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_compaction_that_was_asked_for_outlasts_a_pause_and_a_crash_but_no_cancel() {
-    for stop in ["pause", "crash", "cancel"] {
+async fn a_compaction_that_was_asked_for_outlasts_a_pause_and_a_crash_but_nothing_else() {
+    for (steps, done) in [
+        ("pause resume", 1),
+        ("crash resume", 1),
+        ("withdraw", 1),
+        ("cancel prompt", 0),
+        ("pause cancel prompt", 0),
+        ("pause prompt", 0),
+        ("prompt", 0),
+    ] {
         let mut rig = Rig::scripted(narrow(4)).await;
         rig.turn(RULE).await;
         rig.compact().await.unwrap();
         settle().await;
-        match stop {
-            "pause" => rig.pause().await.unwrap(),
-            "crash" => rig.crash().await,
-            _ => rig.cancel().await.unwrap(),
+        for step in steps.split(' ') {
+            match step {
+                "pause" => rig.pause().await.unwrap(),
+                "resume" => rig.resume().await.unwrap(),
+                "crash" => rig.crash().await,
+                "cancel" => rig.cancel().await.unwrap(),
+                "withdraw" => assert_has(rig.withdraw(2).await.unwrap_err(), "has begun"),
+                _ => _ = rig.turn(Input { mode: Mode::Interrupt, .."Now".into() }).await,
+            }
         }
-        assert_eq!(compactions(&rig).await, 0);
-        if stop != "cancel" {
-            rig.resumed().await;
-        }
-        assert_eq!((compactions(&rig).await, rig.inbox()), (usize::from(stop != "cancel"), vec![]));
+        soon(rig.quiet()).await;
+        assert_eq!((compactions(&rig).await, rig.inbox()), (done, vec![]), "{steps}");
     }
 }

@@ -171,7 +171,8 @@ async fn a_prompt_cancelled_before_any_reply_can_leave_history() {
 
 #[tokio::test(start_paused = true)]
 async fn a_repeated_key_gives_the_ending_of_its_own_work() {
-    let mut rig = Rig::new([Step::stall(), Step::text("to a"), Step::text("to b")]).await;
+    let steps = [Step::stall(), Step::text("to a"), Step::text("to b"), Step::stall()];
+    let mut rig = Rig::new(steps).await;
     let keyed = |key: &str| Input { key: Some(key.into()), ..key.into() };
     rig.run(keyed("a")).await.unwrap();
     rig.script.requested(1).await;
@@ -182,6 +183,7 @@ async fn a_repeated_key_gives_the_ending_of_its_own_work() {
     }
     rig.resumed().await;
     rig.restart().await;
+    rig.run("endless").await.unwrap();
     assert_eq!(rig.turn(keyed("a")).await.answer, "to a");
     assert_eq!(rig.turn(keyed("b")).await.answer, "to b");
 }
