@@ -261,7 +261,9 @@ def soak(rig: Rig, minutes: int) -> str:
     finally:
         rig.ok("stop", "p")
     early, last = samples[len(samples) // 4], samples[-1]
-    assert last[0] < early[0] * 1.15 and last[1] <= early[1] + 8 and last[2] <= early[2] + 4, samples
+    assert last[0] < early[0] * 1.15 and last[1] <= early[1] + 8 and last[2] <= early[2] + 4, (
+        samples
+    )
     assert last[3] == 0 and not rig.survivors()
     return f"{cycles} cycles: KB, descriptors, threads, zombies went from {early} to {last}"
 
