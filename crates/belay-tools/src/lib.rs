@@ -26,6 +26,7 @@ pub mod mcp;
 mod memory;
 mod pods;
 mod policy;
+mod printed;
 mod rights;
 mod rules;
 mod sandbox;
@@ -41,6 +42,8 @@ pub use coding::Coding;
 pub use files::image_part;
 pub use memory::Memory;
 pub use pods::{Delegation, worktree};
+#[doc(hidden)]
+pub use printed::Printed;
 pub use rights::{Approve, Rights};
 pub use rules::check_rule;
 pub use sandbox::Support;

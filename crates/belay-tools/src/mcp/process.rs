@@ -5,14 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use belay::Excerpt;
 use belay::call::{Command, Keepers, Outcome, Stdio, Task};
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::lock;
+use crate::printed::Printed;
 
 /// How long a server has to exit by itself once its stdin is closed.
 const PARTING: Duration = Duration::from_secs(1);
@@ -21,20 +20,19 @@ const KEPT_STDERR: usize = 1 << 10;
 pub struct Process {
     /// Ends with how the program did, once all that it started is gone too.
     task: Task<String>,
-    stderr: Arc<Mutex<Excerpt>>,
+    stderr: Arc<Mutex<String>>,
     exited: CancellationToken,
 }
 
 impl Process {
     /// Also gives the program's stdout and stdin.
     pub fn start(keepers: Keepers, command: Command) -> io::Result<(Self, (Receiver, Sender))> {
-        let ((stdin, input), (output, stdout), (errors, stderr)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        let stdio = Stdio { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
+        let ((stdin, input), (output, stdout)) = (io::pipe()?, io::pipe()?);
+        let (mut errors, stderr) = Printed::new(KEPT_STDERR)?;
+        let stdio = Stdio { stdin: stdin.into(), stdout: stdout.into(), stderr };
         let pipes = (Receiver::from_owned_fd(output.into())?, Sender::from_owned_fd(input.into())?);
-        let errors = Receiver::from_owned_fd(errors.into())?;
 
-        let stderr = Arc::new(Mutex::new(Excerpt::new(KEPT_STDERR)));
+        let stderr = Arc::<Mutex<String>>::default();
         let (kept, exited) = (stderr.clone(), CancellationToken::new());
         let on_exit = exited.clone().drop_guard();
         let mut task = Task::cooperative(move |cx| async move {
@@ -48,11 +46,16 @@ impl Process {
                 }
                 Ok(format!("it ended with {}", exit?.status))
             };
-            tokio::select! {
-                biased;
-                never = drain(errors, &kept) => match never {},
+            let following = async {
+                errors.follow().await;
+                std::future::pending().await
+            };
+            let ended = tokio::select! {
                 ended = supervise => ended,
-            }
+                never = following => never,
+            };
+            *lock(&kept) = errors.finish().to_string();
+            ended
         });
         task.spawn();
         Ok((Self { task, stderr, exited }, pipes))
@@ -74,17 +77,6 @@ impl Process {
             Outcome::Error(error) => Some(format!("{error:#}")),
             _ => None,
         };
-        (how, lock(&self.stderr).to_string())
+        (how, lock(&self.stderr).clone())
     }
-}
-
-/// A server whose stderr nobody read would block on it.
-async fn drain(mut errors: Receiver, kept: &Mutex<Excerpt>) -> std::convert::Infallible {
-    let mut buffer = vec![0; 8 << 10];
-    while let Result::Ok(length @ 1..) = errors.read(&mut buffer).await {
-        lock(kept).push(&buffer[..length]);
-        // So that a flood of it leaves the supervisor its turn.
-        tokio::task::yield_now().await;
-    }
-    std::future::pending().await
 }

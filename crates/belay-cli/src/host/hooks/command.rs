@@ -2,7 +2,6 @@
 
 use std::future::pending;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,8 +9,9 @@ use anyhow::{Result, anyhow, bail};
 use belay::call::{Command, Keepers, Outcome, Stdio, Task};
 use belay::model::KEY_VARIABLES;
 use belay::{Cx, Excerpt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe::{Receiver, Sender};
+use belay_tools::Printed;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::Sender;
 
 use crate::config::Hook;
 use crate::host::SECRETS;
@@ -84,34 +84,5 @@ async fn talk(cx: &Cx, keepers: &Keepers, command: Command, input: String) -> Re
         (Some(2), reason) => Ok(Said::Objection(reason.into())),
         (_, "") => bail!("it ended with {}", exit.status),
         (_, reason) => bail!("it ended with {}: {reason}", exit.status),
-    }
-}
-
-struct Printed {
-    pipe: Receiver,
-    kept: Excerpt,
-}
-
-impl Printed {
-    /// Keeps about this many bytes of what is written to the descriptor.
-    fn new(bytes: usize) -> io::Result<(Self, OwnedFd)> {
-        let (reader, writer) = io::pipe()?;
-        let pipe = Receiver::from_owned_fd(reader.into())?;
-        Ok((Self { pipe, kept: Excerpt::new(bytes) }, writer.into()))
-    }
-
-    async fn follow(&mut self) {
-        let mut buffer = vec![0; 16 << 10];
-        while let Ok(read @ 1..) = self.pipe.read(&mut buffer).await {
-            self.kept.push(&buffer[..read]);
-        }
-    }
-
-    /// Takes what is in the pipe now: something that the command left behind may keep it open.
-    fn finish(mut self) -> Excerpt {
-        let mut rest = vec![0; rustix::io::ioctl_fionread(&self.pipe).unwrap_or(0) as usize];
-        let read = rustix::io::read(&self.pipe, &mut rest[..]).unwrap_or(0);
-        self.kept.push(&rest[..read]);
-        self.kept
     }
 }
