@@ -4,7 +4,6 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::Result;
 use belay::call::{Command, Keepers, Outcome, Stdio, Task};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::timeout;
