@@ -9,6 +9,7 @@ mod running;
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 
@@ -54,6 +55,8 @@ pub(crate) struct Shell {
     sandbox: Sandbox,
     alarm: Alarm,
     told_of_weakness: Once,
+    /// Whether any command has been started.
+    has_begun: AtomicBool,
 }
 
 pub(crate) fn tools(shell: &Arc<Shell>) -> Vec<AnyTool> {
@@ -67,9 +70,9 @@ impl Shell {
         hidden_env: Vec<OsString>,
         running: Running,
     ) -> Self {
-        let (sandbox, alarm, told_of_weakness) =
-            (Sandbox::default(), Alarm::default(), Once::new());
-        Self { scopes, keepers, hidden_env, running, sandbox, alarm, told_of_weakness }
+        let (sandbox, alarm, has_begun) = Default::default();
+        let told_of_weakness = Once::new();
+        Self { scopes, keepers, hidden_env, running, sandbox, alarm, told_of_weakness, has_begun }
     }
 
     /// Makes the sandbox while the model streams. If that fails, so does the command.
@@ -79,6 +82,10 @@ impl Shell {
             let shell = self.clone();
             self.scopes.pod.attend(Task::cooperative(|cx| async move {
                 cx.interruptible(tokio::time::sleep(REQUEST_IS_OUT)).await?;
+                // Its placeholders would land among the files of a command that has begun.
+                if shell.has_begun.load(Relaxed) {
+                    return Ok(());
+                }
                 // To its end, so that a shutdown finds its placeholders to clear away.
                 shell.confine(shell.scopes.layout()?, Reach::On).await.map(drop)
             }));
@@ -112,6 +119,7 @@ impl Shell {
 
     /// Lists the command as running, with the rights that the pod has at that moment.
     async fn enlist(&self, call: &Bash) -> Result<(Arc<Layout>, Arc<Entry>)> {
+        self.has_begun.store(true, Relaxed);
         loop {
             let layout = self.scopes.layout()?;
             let confinement = self.confine(layout.clone(), call.reach()).await?;
