@@ -45,13 +45,16 @@ impl Registry {
         self.sets.values().flatten()
     }
 
+    fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.tools().map(AnyTool::spec)
+    }
+
     /// The system prompt and tool list, if they are not those that `sent` begins with.
     pub fn change_from(&mut self, sent: &Conversation) -> Option<(String, Vec<ToolSpec>)> {
-        let specs = self.sets.values().flatten().map(AnyTool::spec);
         self.changed = self.changed
             && (sent.cache_key().is_none()
                 || sent.system() != self.system
-                || specs.clone().ne(sent.tools()));
-        self.changed.then(|| (self.system.clone(), specs.cloned().collect()))
+                || self.specs().ne(sent.tools()));
+        self.changed.then(|| (self.system.clone(), self.specs().cloned().collect()))
     }
 }
